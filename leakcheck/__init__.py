@@ -1,0 +1,15 @@
+"""Memory is rising: is it a leak, saturation, or a cache?"""
+
+from importlib import import_module
+
+TYPE_CHECKING = False  # importing typing would slow `leakcheck --help`
+if TYPE_CHECKING:
+    from leakcheck.api import Diagnosis, UsageError, analyze, run, soak, step
+
+__all__ = ["Diagnosis", "UsageError", "analyze", "run", "soak", "step"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'leakcheck' has no attribute {name!r}")
+    return getattr(import_module("leakcheck.api"), name)

@@ -1,0 +1,1 @@
+"""What runs inside the target: Python 3.10+, the standard library, relative imports only."""

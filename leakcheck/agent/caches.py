@@ -1,0 +1,72 @@
+"""Finds and empties the containers that declare their own size."""
+
+import functools
+import gc
+import sys
+from collections import deque
+from collections.abc import Callable
+from itertools import compress
+from typing import Any, NamedTuple
+
+LRU_CACHE = type(functools.lru_cache(print))
+UNBOUNDED = (None, float("inf"))
+
+
+class Container(NamedTuple):
+    name: str
+    capacity: float
+    entries: Callable[[], float]
+    clear: Callable[[], None]
+
+
+def _describe(found: Any) -> Container:
+    if isinstance(found, LRU_CACHE):
+        size = found.cache_info().maxsize
+        owner = f"{found.__module__}.{getattr(found, '__qualname__', 'lru_cache')}"
+        name = f"{owner} (lru_cache, maxsize={size})"
+        return Container(name, size, lambda: found.cache_info().currsize, found.cache_clear)  # type: ignore[arg-type]
+    kind = type(found).__name__
+    if isinstance(found, deque):
+        return Container(f"{kind}(maxlen={found.maxlen})", found.maxlen, found.__len__, found.clear)  # type: ignore[arg-type]
+    name = f"{kind}(maxsize={found.maxsize})"
+    return Container(name, found.maxsize, lambda: found.currsize, found.clear)
+
+
+def _with_subclasses(kind: type) -> set[type]:
+    return {kind}.union(*map(_with_subclasses, type.__subclasses__(kind)))
+
+
+class Caches:
+    """Compares two looks, so that only containers still growing are ever touched."""
+
+    def __init__(self) -> None:
+        self._seen: list[tuple[Container, float]] = []
+        self._growing: dict[str, list[Container]] = {}
+
+    def survey(self) -> None:
+        kinds = {LRU_CACHE, *_with_subclasses(deque)}
+        if cachetools := getattr(sys.modules.get("cachetools"), "Cache", None):
+            kinds |= _with_subclasses(cachetools)
+        # Selected by type() and in C: a heap may hold millions, and proxies fake __class__.
+        everything = gc.get_objects()
+        selected = compress(everything, map(kinds.__contains__, map(type, everything)))
+        bounded = (each for each in map(_describe, selected) if each.capacity not in UNBOUNDED)
+        self._seen = [(container, container.entries()) for container in bounded]
+
+    def growing(self) -> list[dict[str, object]]:
+        for container, before in self._seen:
+            if before < container.entries() < container.capacity:
+                self._growing.setdefault(container.name, []).append(container)
+        self._seen = []
+        return [
+            {
+                "name": name,
+                "entries": sum(container.entries() for container in group),
+                "capacity": sum(container.capacity for container in group),
+            }
+            for name, group in self._growing.items()
+        ]
+
+    def clear(self, name: str) -> None:
+        for container in self._growing.get(name, ()):
+            container.clear()

@@ -1,0 +1,96 @@
+"""Exact counts of live bytes, from glibc's and Python's allocators."""
+
+import ctypes
+import gc
+import re
+from collections.abc import Callable
+
+PROOF_BLOCKS = 512
+STATS_BUFFER_BYTES = 16384  # pymalloc's report is about 3 KB
+ARENAS = re.compile(rb"bytes/arena += +([\d,]+)")
+ALLOCATED = re.compile(rb"bytes in allocated blocks += +([\d,]+)")
+
+Counter = Callable[[], tuple[int, int]]  # live bytes, and bytes mapped outside glibc's heaps
+
+
+class _Mallinfo2(ctypes.Structure):
+    _fields_ = [
+        (name, ctypes.c_size_t)
+        for name in (
+            *("arena", "ordblks", "smblks", "hblks", "hblkhd"),
+            *("usmblks", "fsmblks", "uordblks", "fordblks", "keepcost"),
+        )
+    ]
+
+
+def _malloc_counter(libc: ctypes.PyDLL) -> Counter:
+    libc.mallinfo2.restype = _Mallinfo2
+
+    def read() -> tuple[int, int]:
+        info = libc.mallinfo2()
+        return info.uordblks + info.hblkhd, info.hblkhd
+
+    return read
+
+
+def _pymalloc_counter(libc: ctypes.PyDLL) -> Counter:
+    # The report goes to a stream in memory: borrowing stderr would race with the workload.
+    text = ctypes.create_string_buffer(STATS_BUFFER_BYTES)
+    libc.fmemopen.restype = ctypes.c_void_p
+    write_report = libc["_PyObject_DebugMallocStats"]
+
+    def read() -> tuple[int, int]:
+        text[0] = b"\0"
+        stream = ctypes.c_void_p(libc.fmemopen(text, ctypes.c_size_t(len(text)), b"w"))
+        write_report(stream)
+        libc.fclose(stream)
+        live, arenas = (pattern.search(text.value) for pattern in (ALLOCATED, ARENAS))
+        if not (live and arenas):
+            return 0, 0
+        return int(live[1].replace(b",", b"")), int(arenas[1].replace(b",", b""))
+
+    return read
+
+
+def _proven(
+    build: Callable[[ctypes.PyDLL], Counter], libc: ctypes.PyDLL, size: int
+) -> Counter | None:
+    """The counter, if it exists here and sees a known allocation."""
+    try:
+        read = build(libc)
+    except AttributeError:
+        return None
+    before, _ = read()
+    blocks = [bytes(size) for _ in range(PROOF_BLOCKS)]
+    return read if read()[0] - before >= len(blocks) * size else None
+
+
+class Heap:
+    """Reads and tidies this process's allocators."""
+
+    def __init__(self) -> None:
+        # PyDLL keeps the GIL, so no Python thread allocates in the middle of a reading.
+        self._libc = ctypes.PyDLL(None)
+        self._malloc = _proven(_malloc_counter, self._libc, size=1024)
+        small_objects = _proven(_pymalloc_counter, self._libc, size=100)
+        self._counters = [counter for counter in (self._malloc, small_objects) if counter]
+
+    def read(self) -> dict[str, int]:
+        counts = [counter() for counter in self._counters]
+        return {
+            "live": sum(live for live, _ in counts),
+            "mapped": sum(mapped for _, mapped in counts),
+            "counts_malloc": self._malloc is not None,
+        }
+
+    def collect(self) -> None:
+        # A program that switched its collector off leaks its cycles for real.
+        if gc.isenabled() and gc.get_threshold()[0]:
+            gc.collect()
+        # The method cache pins up to 4,096 attribute names, and fills like a small leak.
+        self._call("PyType_ClearCache")
+        self._call("malloc_trim", ctypes.c_size_t(0))
+
+    def _call(self, name: str, *arguments: object) -> None:
+        if function := getattr(self._libc, name, None):
+            function(*arguments)

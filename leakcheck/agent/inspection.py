@@ -1,0 +1,28 @@
+"""The questions that a controller may ask of any Python process with an agent."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from .caches import Caches
+from .counters import Heap
+
+
+def handlers() -> dict[str, Callable[..., Any]]:
+    heap, caches = Heap(), Caches()
+
+    def collect() -> None:
+        for stream in (sys.stdout, sys.stderr):
+            # Buffered text is live memory. The workload may have closed or replaced a stream.
+            with contextlib.suppress(Exception):
+                stream.flush()
+        heap.collect()
+
+    return {
+        "read": heap.read,
+        "collect": collect,
+        "survey_caches": caches.survey,
+        "growing_caches": caches.growing,
+        "clear_cache": caches.clear,
+    }

@@ -1,0 +1,1 @@
+"""Recording to Findings: pure functions, with no clock and no I/O."""

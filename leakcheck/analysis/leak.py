@@ -1,0 +1,89 @@
+"""How fast a leak runs, and whether it has been watched for long enough."""
+
+import math
+
+import pandas as pd
+
+from leakcheck.analysis import fit
+from leakcheck.analysis.gauges import Evidence, Trend, column
+from leakcheck.model.findings import Leak
+from leakcheck.model.records import Limits
+from leakcheck.model.units import GIB, HOUR, MIB
+
+# Growth often ends by itself, so a leak is named only after this long and one of these amounts.
+HORIZON_SECONDS = 18.0  # entries that expire within this are seen to
+HORIZON_JOBS = 500_000
+HORIZON_BYTES = 16 * MIB
+HORIZON_HANDLES = 200  # more than a pool usually holds
+MUCH_MEMORY = GIB  # a horizon by itself: waiting longer would only fill the machine
+
+RESOLVED_IN_RSS = 16 * MIB  # a rise this large is measured well by RSS too
+RATES_DISAGREE = 0.15  # beyond this, live bytes include untouched pages or pin free ones
+
+
+def held_growth(samples: pd.DataFrame) -> float:
+    held = column(samples, "live") + column(samples, "uncounted")
+    return float(held.max() - held[0])
+
+
+def horizon_reached(samples: pd.DataFrame) -> bool:
+    first, last = samples.iloc[0], samples.iloc[-1]
+    growth = max(held_growth(samples), samples["rss"].max() - first["rss"])
+    handles = max(last[name] - first[name] for name in ("fds", "threads", "processes"))
+    ample = last["jobs"] >= HORIZON_JOBS or growth >= HORIZON_BYTES or handles >= HORIZON_HANDLES
+    return bool(
+        growth >= MUCH_MEMORY or (ample and last["time"] - first["time"] >= HORIZON_SECONDS)
+    )
+
+
+def _memory_rate(rows: pd.DataFrame, leaking: list[str]) -> fit.Slope:
+    jobs, rss = column(rows, "jobs"), column(rows, "rss")
+    resident = fit.slope(jobs, rss)
+    counted = [name for name in ("live", "uncounted") if name in leaking]
+    if not counted:
+        unseen = leaking == ["virtual"]
+        return fit.slope(jobs, column(rows, "virtual")) if unseen else resident
+    exact = fit.slope(jobs, rows[counted].sum(axis=1).to_numpy(dtype=float))
+    # What reaches the memory limit is what is resident.
+    disagree = abs(resident.rate - exact.rate) > RATES_DISAGREE * exact.rate
+    return (
+        resident if disagree and rss[-1] - rss[0] >= RESOLVED_IN_RSS and "rss" in leaking else exact
+    )
+
+
+def measure(evidence: Evidence, leaking: list[Trend], limits: Limits) -> Leak:
+    gauge, rise = leaking[0].gauge, leaking[0].rise
+    assert rise
+    rows = evidence.window.iloc[rise.start :]
+    jobs, seconds = column(rows, "jobs"), column(rows, "time")
+    memory = _memory_rate(rows, [trend.gauge.column for trend in leaking])
+    per_job = (
+        memory.rate
+        if gauge.resource == "memory"
+        else fit.slope(jobs, column(rows, gauge.column)).rate
+    )
+    # Production has no pauses for readings; a timer runs through them.
+    elapsed = seconds[-1] - seconds[0] if rise.driver == "time" else rows["seconds"].iloc[1:].sum()
+    jobs_per_second = float((jobs[-1] - jobs[0]) / elapsed)
+    last = rows.iloc[-1]
+    fds_per_job = per_job if gauge.resource == "fds" else 0
+    times_left = [
+        max(0.0, float(limit - used)) / (rate * jobs_per_second)
+        for limit, used, rate in (
+            (limits.memory, last["rss"], memory.rate),
+            (limits.fds, last["fds"], fds_per_job),
+        )
+        if limit and rate > 0
+    ]
+    soonest = min(times_left, default=math.inf)
+    return Leak(
+        resource=gauge.resource,
+        gauge=gauge.column,
+        per_job=per_job,
+        bytes_per_job=max(0.0, memory.rate),
+        interval=(max(0.0, memory.low), max(0.0, memory.high)),
+        bytes_per_hour=max(0.0, memory.rate) * jobs_per_second * HOUR,
+        driver=rise.driver,
+        since_job=int(jobs[0]),
+        seconds_to_limit=soonest if math.isfinite(soonest) else None,
+    )

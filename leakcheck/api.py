@@ -1,0 +1,143 @@
+"""leakcheck from Python."""
+
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from rich.console import Console, Group
+
+from leakcheck.analysis.capacity import steps
+from leakcheck.analysis.judge import judge
+from leakcheck.experiment.conduct import conduct, new_run_folder
+from leakcheck.experiment.session import Progress
+from leakcheck.model.errors import UsageError
+from leakcheck.profile import build_profile, existing
+from leakcheck.recording import MANIFEST, Recording
+from leakcheck.report import terminal
+from leakcheck.report.summary import summarise
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["Diagnosis", "Interrupted", "UsageError", "analyze", "diagnose", "run", "soak", "step"]
+
+TargetLike = str | Path | Callable[..., object]
+
+
+class Diagnosis:
+    """A recorded run, and what it shows."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self.findings = judge(recording)
+
+    @property
+    def verdict(self) -> str | None:
+        """leak, inconclusive, cache, saturation or stable; None where nothing could be judged."""
+        return self.findings.verdict and str(self.findings.verdict)
+
+    @property
+    def exit_code(self) -> int:
+        return int(self.findings.exit_code)
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+    @property
+    def folder(self) -> Path:
+        return self._recording.folder
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        """One row for each settled reading."""
+        return self._recording.samples.copy()
+
+    @property
+    def steps(self) -> pd.DataFrame:
+        """The samples that followed a step of the step load."""
+        return steps(self._recording.samples)
+
+    @property
+    def jobs(self) -> pd.DataFrame:
+        """One row for each job: enqueued, started, finished, worker and outcome."""
+        return self._recording.jobs.copy(deep=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return summarise(self._recording, self.findings)
+
+    def plot(self) -> "Figure":
+        """Memory against load."""
+        from leakcheck.report.figure import memory_figure  # matplotlib is slow to import
+
+        return memory_figure(self._recording, self.findings)
+
+    def __rich__(self) -> Group:
+        return terminal.render(self._recording, self.findings)
+
+    def __repr__(self) -> str:
+        console = Console(width=100, color_system=None, force_jupyter=False)
+        with console.capture() as captured:
+            console.print(self)
+        return "\n".join(line.rstrip() for line in captured.get().splitlines())
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a run. The run so far is in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(f"the run so far is saved in {folder}")
+        self.folder = folder
+
+
+def diagnose(
+    mode: str,
+    target: TargetLike,
+    *,
+    out: str | Path | None = None,
+    on_progress: Callable[[Progress], None] = lambda progress: None,
+    began: float | None = None,
+    **options: object,
+) -> Diagnosis:
+    """What `run`, `step` and `soak` share. The budget counts from `began`, a monotonic time."""
+    began = began or time.monotonic()
+    profile = build_profile(target, options)
+    folder = Path(out) if out else new_run_folder()
+    was_empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    try:
+        conduct(profile, mode, folder, on_progress, began)
+    except UsageError:
+        if was_empty and folder.is_dir():  # so that the corrected command can use the same --out
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    except KeyboardInterrupt:
+        if (folder / MANIFEST).exists():
+            raise Interrupted(folder) from None
+        raise
+    return analyze(folder)
+
+
+def run(target: TargetLike, **options: Any) -> Diagnosis:
+    """Steps the load, then soaks. Options are the command line's, with underscores."""
+    return diagnose("run", target, **options)
+
+
+def step(target: TargetLike, **options: Any) -> Diagnosis:
+    """Steps the load up and down until the verdict is clear."""
+    return diagnose("step", target, **options)
+
+
+def soak(target: TargetLike, **options: Any) -> Diagnosis:
+    """Holds the load constant until the verdict is clear."""
+    return diagnose("soak", target, **options)
+
+
+def analyze(path: str | Path) -> Diagnosis:
+    """Judges a saved run."""
+    if not isinstance(path, str | Path):
+        raise UsageError(f"analyze takes the folder of a saved run, not a {type(path).__name__}.")
+    return Diagnosis(Recording.open(existing(Path(path))))

@@ -1,0 +1,1 @@
+"""Drive, settle, record, and ask whether to stop."""

@@ -1,0 +1,117 @@
+"""The order of the experiments, and the rule for stopping."""
+
+import dataclasses
+from collections.abc import Callable
+
+from leakcheck.analysis import work
+from leakcheck.analysis.capacity import steps
+from leakcheck.analysis.gauges import GAUGES
+from leakcheck.analysis.leak import horizon_reached
+from leakcheck.analysis.memory import EARLY_SECONDS, judge_memory
+from leakcheck.experiment import confirm, soak
+from leakcheck.experiment.session import Session
+from leakcheck.experiment.step import Stepper
+from leakcheck.model.findings import Memory, Verdict
+from leakcheck.model.records import Ending, Phase
+from leakcheck.model.units import MIB, format_size
+
+STEP_SHARE = {"run": 0.3, "step": 0.5}  # of the budget, for the first two cycles
+LAST_CALL = 0.6  # of the budget: later, there would be no time to see what emptied caches leave
+# Growth that the emptied caches do not explain may be bursts, which take longer to show again.
+UNEXPLAINED_BYTES, UNEXPLAINED_SECONDS = MIB, 10.0
+
+
+class Plan:
+    def __init__(self, session: Session, mode: str) -> None:
+        self._session, self._mode = session, mode
+        self._soaker = soak.Soaker(session, session.profile.load.soak_concurrency)
+        self._caches_tested = False
+        self._may_fail_at = self._may_pass_at = 0.0
+
+    def carry_out(self) -> Ending:
+        session, load = self._session, self._session.profile.load
+        soak.warm_up(session, load.soak_concurrency)
+        if self._mode == "soak":
+            soak.ramp(session, load.soak_concurrency, Phase.SOAK)
+            return self._until_decided(self._soaker.stretch)
+        soak.ramp(session, 1, Phase.WARMUP)
+        stepper = Stepper(session, STEP_SHARE[self._mode] * session.time_left())
+        stepper.explore()
+        # The highest load that works shows the most leaks: it has contention, and the most jobs.
+        working = min(stepper.top, work.highest_working_level(session.samples()))
+        self._soaker = soak.Soaker(session, load.concurrency or working)
+        if self._mode == "step":
+            return self._until_decided(stepper.cycle)
+        ending = self._begin_with(self._soaker.stretch)
+        if ending == Ending.DECIDED and not self._judge().growing and self._a_cycle_left_more():
+            return self._begin_with(stepper.cycle)
+        return ending
+
+    def _begin_with(self, advance: Callable[[], None]) -> Ending:
+        if self._session.can_go_on():
+            advance()
+        return self._until_decided(advance)
+
+    def _until_decided(self, advance: Callable[[], None]) -> Ending:
+        session = self._session
+        while session.time_left() > 0:
+            memory = self._judge()
+            if self._needs_challenge(memory):
+                self._challenge()
+                memory = self._judge()
+            if self._at_limit(memory):
+                self._note_limit()
+                return Ending.LIMIT
+            earliest = self._may_fail_at if memory.growing else self._may_pass_at
+            if memory.conclusive and session.clock() >= earliest:
+                return Ending.DECIDED
+            advance()
+        return Ending.LIMIT if session.allowance.full else Ending.BUDGET
+
+    def _judge(self) -> Memory:
+        """The verdict if the run ended now."""
+        session = self._session
+        ending = Ending.LIMIT if session.allowance.full or session.exhausted else Ending.DECIDED
+        manifest = dataclasses.replace(session.recorder.manifest, ending=ending)
+        return judge_memory(session.samples(), manifest, session.profile, None)
+
+    def _at_limit(self, memory: Memory) -> bool:
+        session = self._session
+        return bool(session.allowance.full) or (session.exhausted and memory.growing)
+
+    def _a_cycle_left_more(self) -> bool:
+        """A leak that needs the load to change, or to be low, is not seen in the soak."""
+        feet = steps(self._session.samples()).query("concurrency == 1").groupby("cycle").last()
+        more = any((feet[gauge.column].diff() > gauge.leeway).any() for gauge in GAUGES)
+        return more and not self._session.cleared
+
+    def _needs_challenge(self, memory: Memory) -> bool:
+        session = self._session
+        if session.cleared:
+            return False
+        if self._at_limit(memory) or (memory.verdict == Verdict.LEAK and memory.conclusive):
+            return True
+        late = session.clock() > LAST_CALL * session.profile.budget
+        return memory.growing and late and not self._caches_tested
+
+    def _challenge(self) -> None:
+        """Gives the growth its chance to turn out a backlog, an expiry or a declared cache."""
+        session = self._session
+        session.target.survey_caches()
+        confirm.rest(session, self._soaker.concurrency)
+        self._caches_tested = True
+        unexplained = confirm.empty_declared_caches(session)
+        if session.cleared:
+            self._soaker.restart()
+            self._soaker.stretch()
+            self._may_fail_at = self._may_pass_at = session.clock() + EARLY_SECONDS
+            if unexplained > UNEXPLAINED_BYTES:
+                self._may_pass_at = session.clock() + UNEXPLAINED_SECONDS
+
+    def _note_limit(self) -> None:
+        session = self._session
+        if (full := session.allowance.full) == "rss":
+            stop = format_size(session.monitor.stop)
+            session.note("safety_stop", f"Stopped at the safety stop of {stop} (--max-memory).")
+        else:
+            session.note("resource_limit", f"Stopped at the limit on {full or 'a resource'}.")

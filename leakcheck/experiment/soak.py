@@ -1,0 +1,72 @@
+"""The soak runner: constant load, with readings spaced to suit the job and the collector."""
+
+from leakcheck.experiment.session import Session
+from leakcheck.model.records import Phase
+
+SHORTEST_STRETCH, LONGEST_STRETCH = 0.08, 60.0  # seconds
+READINGS_PER_AGE = 24  # stretches lengthen with the run, so its late half has about 16 readings
+LOAD_PER_READING = 3  # times the cost of a reading, so that most of the budget goes to jobs
+# One stretch runs on without a pause, to show the backlog or garbage that production would see.
+UNBROKEN_SECONDS, UNBROKEN_DRAIN_SHARE = 0.7, 0.1
+
+
+def warm_up(session: Session, concurrency: int) -> None:
+    """Takes the baseline after one job, learns the job's cost, then runs any --warmup."""
+    load = session.profile.load
+    session.advance(Phase.WARMUP, 1, session.time_left(), jobs=1)
+    began = session.clock()
+    while session.can_go_on():
+        jobs, seconds = (
+            load.warmup_jobs - session.jobs,
+            load.warmup_seconds - (session.clock() - began),
+        )
+        if jobs <= 0 and seconds <= 0:
+            break
+        allowed = min(jobs, session.allowance.jobs()) if jobs > 0 else None
+        session.advance(
+            Phase.WARMUP, concurrency, seconds if seconds > 0 else LONGEST_STRETCH, jobs=allowed
+        )
+
+
+def ramp(session: Session, concurrency: int, phase: Phase) -> None:
+    """Lengthens stretches until time ends them, or a resource does."""
+    while session.can_go_on():
+        allowed = session.allowance.jobs()
+        work = session.advance(phase, concurrency, SHORTEST_STRETCH)
+        if work.completed < allowed or session.allowance.jobs() < 2 * allowed:
+            return
+
+
+class Soaker:
+    def __init__(self, session: Session, concurrency: int) -> None:
+        self._session, self.concurrency = session, concurrency
+        self._began = session.clock()
+        self._unbroken_done = False
+
+    def stretch(self) -> None:
+        session, budget = self._session, self._session.profile.budget
+        if not self._unbroken_done:
+            self._unbroken_done = True
+            seconds = min(UNBROKEN_SECONDS, budget / READINGS_PER_AGE)
+            session.advance(
+                Phase.SOAK, self.concurrency, seconds, drain_seconds=UNBROKEN_DRAIN_SHARE * budget
+            )
+        else:
+            worthwhile = min(LOAD_PER_READING * session.read_seconds, budget / READINGS_PER_AGE / 2)
+            arrival = 1 / session.profile.load.rate if session.profile.load.rate else 0
+            seconds = max(
+                SHORTEST_STRETCH,
+                worthwhile,
+                arrival,
+                (session.clock() - self._began) / READINGS_PER_AGE,
+            )
+            session.advance(Phase.SOAK, self.concurrency, min(seconds, LONGEST_STRETCH))
+        if session.monitor.halted and not session.allowance.full and self.concurrency > 1:
+            self.concurrency //= 2
+            session.note(
+                "concurrency_lowered",
+                "Jobs in flight reached --max-memory, so the soak went on with fewer.",
+            )
+
+    def restart(self) -> None:
+        self._began = self._session.clock()

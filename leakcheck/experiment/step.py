@@ -1,0 +1,76 @@
+"""The step-load controller: up and down by doubling, then between steps around the knee."""
+
+from leakcheck.analysis.capacity import level_to_refine
+from leakcheck.experiment.session import Session
+from leakcheck.model.records import Phase
+
+CYCLES = 2  # the first leaves arenas and pools behind; only a leak leaves more in the second
+REFINEMENTS = 5
+SHORTEST_STEP = 0.2  # seconds
+JOBS_PER_WORKER = 8  # in a step, so that its edges matter little
+STEPS_IN_ALL = 27  # two cycles to 32, and the refinements
+
+
+class Stepper:
+    def __init__(self, session: Session, seconds: float) -> None:
+        """The first cycles and the refinement are planned to take at most `seconds`."""
+        self.cycles = 0
+        self.top = session.profile.load.max_concurrency
+        self._session, self._end = session, session.clock() + seconds
+        wanted = max(SHORTEST_STEP, JOBS_PER_WORKER * session.work.p50)
+        self._step_seconds = min(wanted, seconds / STEPS_IN_ALL)
+        self._cycle_seconds = (
+            seconds / CYCLES * 1.5
+        )  # a plan, not a limit: only slow jobs overrun it
+
+    def _step(self, level: int) -> float:
+        """Runs one step, and gives the time that it took."""
+        began = self._session.clock()
+        self._session.advance(Phase.STEP, level, self._step_seconds, cycle=self.cycles)
+        return self._session.clock() - began
+
+    def _stop_at(self, level: int, why: str) -> None:
+        self.top = level
+        self._session.note("steps_capped", f"The steps stopped at a concurrency of {level}: {why}")
+
+    def _climb(self) -> list[int]:
+        session, levels, began = self._session, [], self._session.clock()
+        level = 1
+        while self._session.can_go_on():
+            took = self._step(level)
+            levels.append(level)
+            monitor = session.monitor
+            if level < self.top or monitor.halted:
+                floor = session.allowance.latest.rss
+                # The next step may hold twice the memory and take twice the time.
+                if monitor.halted or floor + 2 * (monitor.peak - floor) > monitor.stop > floor * 2:
+                    self._stop_at(
+                        max(1, level // 2) if monitor.halted else level,
+                        "more would pass --max-memory.",
+                    )
+                elif (
+                    self.cycles == 1
+                    and level > 1
+                    and 2 * (session.clock() - began) + 2 * took > self._cycle_seconds
+                ):
+                    self._stop_at(level, "more would not fit in the budget.")
+            if level >= self.top:
+                break
+            level = min(2 * level, self.top)
+        return levels
+
+    def cycle(self) -> None:
+        self.cycles += 1
+        for level in reversed(self._climb()[:-1]):
+            if self._session.can_go_on():
+                self._step(level)
+
+    def explore(self) -> None:
+        for _ in range(CYCLES):
+            self.cycle()
+        for _ in range(REFINEMENTS):
+            level = level_to_refine(self._session.samples())
+            if level is None or not self._session.can_go_on() or self._session.clock() > self._end:
+                break
+            for _ in range(CYCLES):
+                self._step(level)

@@ -1,0 +1,152 @@
+"""The rows that a run records. Times are seconds since the run began; sizes are bytes."""
+
+import math
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+UNKNOWN = math.nan
+
+
+class Phase(StrEnum):
+    WARMUP = "warmup"
+    STEP = "step"
+    SOAK = "soak"
+    CLEARED = "cleared"  # soak, with the declared caches emptied before each reading
+
+
+class Ending(StrEnum):
+    DECIDED = "decided"
+    BUDGET = "budget"
+    LIMIT = "limit"  # the safety stop, or a limit on descriptors, threads or mappings
+    FAULT = "fault"  # the workload did not start, died or hung
+    INTERRUPTED = "interrupted"  # also what a killed run is left with
+
+
+@dataclass(frozen=True)
+class Load:
+    """One stretch of work: it ends after `jobs` jobs or `seconds`, whichever comes first."""
+
+    concurrency: int
+    jobs: int
+    seconds: float
+    rate: float | None = None  # arrivals a second; None starts a job as soon as a worker is free
+
+
+@dataclass(frozen=True)
+class Counters:
+    """What an agent reads inside its process."""
+
+    live: int = 0  # allocated and not yet freed
+    mapped: int = 0  # what the counted allocators have mapped, outside glibc's heaps
+    counts_malloc: bool = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The resources of a process, or of a whole tree."""
+
+    rss: int = 0  # resident or swapped, without files; a shared page counts once
+    live: int = 0
+    uncounted: int = 0  # resident memory that no exact counter covers
+    virtual: int = 0
+    mappings: int = 0
+    fds: int = 0
+    threads: int = 0
+    processes: int = 0
+
+    @property
+    def held(self) -> int:
+        """Memory in use, which leaves out the allocators' free space."""
+        return self.live + self.uncounted
+
+
+@dataclass(frozen=True)
+class Work:
+    """What one stretch delivered."""
+
+    completed: int = 0
+    failed: int = 0
+    undelivered: int = 0  # arrivals that were due and never started
+    seconds: float = 0.0
+    throughput: float = UNKNOWN  # successes a second
+    p50: float = UNKNOWN
+    p95: float = UNKNOWN
+    in_flight: float = UNKNOWN
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Where a settled reading stands in the run, and what led up to it."""
+
+    time: float
+    jobs: int  # since the run began
+    phase: str
+    cycle: int
+    concurrency: int
+    peak_rss: int
+    cpu: float  # cores used during the stretch
+    released: int  # live while jobs ran, gone once settled
+    garbage: int  # freed by the forced collection
+    drained: int  # freed during the quiet that followed
+    settled: bool  # false where memory was still falling when time ran out
+
+
+@dataclass(frozen=True)
+class TracePoint:
+    time: float
+    rss: int  # the highest since the previous point
+    cpu: float
+    workers: int  # taking jobs; 0 during a quiet
+
+
+@dataclass(frozen=True)
+class DeclaredCache:
+    """A growing container that states its own size, and what emptying it gave back."""
+
+    name: str
+    entries: float
+    capacity: float
+    bytes: int = 0
+    fds: int = 0
+
+
+@dataclass
+class JobError:
+    """One kind of failure, with its first occurrence."""
+
+    code: str
+    category: str
+    message: str
+    count: int = 0
+
+
+@dataclass(frozen=True)
+class Notice:
+    code: str
+    message: str
+
+
+@dataclass
+class Limits:
+    """What the machine allows the workload."""
+
+    memory: float | None = None
+    fds: float | None = None
+
+
+@dataclass
+class Manifest:
+    """Everything about a run that is not a table."""
+
+    profile: dict[str, object]
+    mode: str
+    started: str
+    machine: dict[str, object]
+    limits: Limits = field(default_factory=Limits)
+    exact: bool = False  # whether exact counters cover the workload
+    ending: Ending = Ending.INTERRUPTED
+    fault: str | None = None
+    samples: int = 0  # rows in the finished run, to tell a damaged copy from a killed run
+    errors: dict[int, JobError] = field(default_factory=dict)  # by the jobs table's `outcome`
+    caches: list[DeclaredCache] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)

@@ -1,0 +1,192 @@
+"""What was recorded, and its format on disk: a manifest and append-only Arrow streams."""
+
+import contextlib
+import functools
+import json
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import TypeAdapter, ValidationError
+
+from leakcheck.model.errors import UsageError
+from leakcheck.model.records import Checkpoint, Manifest, Reading, TracePoint, Work
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+OUTPUT = "output.log"
+MAX_STORED_JOBS = 20_000_000  # about 100 MB; past it, each sample's aggregates stand in
+
+ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string(), bool: pa.bool_()}
+
+
+def _schema(*records: type) -> pa.Schema:
+    return pa.schema(
+        (column.name, ARROW_TYPES[typing.cast(type, column.type)])
+        for record in records
+        for column in fields(record)
+    )
+
+
+SCHEMAS = {
+    "samples": _schema(Checkpoint, Reading, Work),
+    "trace": _schema(TracePoint),
+    # Differences compress several times better than three clock readings would.
+    "jobs": pa.schema(
+        [(name, pa.int64()) for name in ("enqueued_ns", "wait_ns", "run_ns")]
+        + [(name, pa.int16()) for name in ("worker", "outcome")]
+    ),
+}
+
+
+@functools.cache
+def _manifest_type() -> TypeAdapter[Manifest]:
+    return TypeAdapter(Manifest)
+
+
+def _read_table(folder: Path, name: str) -> pd.DataFrame:
+    batches = []
+    # A killed run ends in a torn batch; everything before it is whole.
+    with (
+        contextlib.suppress(pa.ArrowInvalid, OSError),
+        pa.OSFile(str(folder / f"{name}.arrows")) as file,
+    ):
+        for batch in pa.ipc.open_stream(file):
+            batches.append(batch)
+    frame: pd.DataFrame = pa.Table.from_batches(batches, SCHEMAS[name]).to_pandas()
+    return frame
+
+
+@dataclass(frozen=True)
+class Recording:
+    folder: Path
+    manifest: Manifest
+    samples: pd.DataFrame
+
+    @classmethod
+    def open(cls, folder: Path) -> "Recording":
+        try:
+            document = json.loads((folder / MANIFEST).read_bytes())
+            if (version := document["format"]) != FORMAT:
+                raise UsageError(
+                    f"{folder} is in format {version}, and this leakcheck reads format {FORMAT}."
+                    " Upgrade leakcheck."
+                )
+            manifest = _manifest_type().validate_python(document)
+        except (
+            OSError,
+            KeyError,
+            TypeError,
+            UnicodeError,
+            json.JSONDecodeError,
+            ValidationError,
+        ) as error:
+            raise UsageError(
+                f"{folder} is not a saved run: cannot read its {MANIFEST}: {error}"
+            ) from None
+        samples = _read_table(folder, "samples")
+        if len(samples) < manifest.samples:
+            raise UsageError(
+                f"{folder} is damaged: samples.arrows holds {len(samples)} of its {manifest.samples} rows."
+            )
+        return cls(folder, manifest, samples)
+
+    @functools.cached_property
+    def trace(self) -> pd.DataFrame:
+        return _read_table(self.folder, "trace")
+
+    @functools.cached_property
+    def jobs(self) -> pd.DataFrame:
+        stored = _read_table(self.folder, "jobs")
+        started = stored["enqueued_ns"] + stored["wait_ns"]
+        codes = {0: "success"} | {n: error.code for n, error in self.manifest.errors.items()}
+        return pd.DataFrame(
+            {
+                "enqueued": stored["enqueued_ns"] / 1e9,
+                "started": started / 1e9,
+                "finished": (started + stored["run_ns"]) / 1e9,
+                "worker": stored["worker"],
+                "outcome": stored["outcome"]
+                .astype("category")
+                .map(lambda n: codes.get(n, "failed"))
+                .astype("category"),
+            },
+            copy=False,
+        )
+
+
+class Recorder:
+    """Saves a run as it goes, so that whatever ends it, the run so far opens."""
+
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        if folder.is_dir() and any(folder.iterdir()):
+            raise UsageError(
+                f"--out: {folder} is not empty. Choose a new folder; none is overwritten."
+            )
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._files = {name: (folder / f"{name}.arrows").open("xb") for name in SCHEMAS}
+        except OSError as error:
+            raise UsageError(f"--out: cannot write to {folder}: {error.strerror}.") from None
+        self.folder, self.manifest = folder, manifest
+        self.stored_jobs = 0
+        compressed = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+        self._writers = {
+            name: pa.ipc.new_stream(
+                file, SCHEMAS[name], options=compressed if name == "jobs" else None
+            )
+            for name, file in self._files.items()
+        }
+        self._samples: list[pa.RecordBatch] = []
+        self._saved_manifest = ""
+        self.save_manifest()
+
+    def save_manifest(self) -> None:
+        document = _manifest_type().dump_python(self.manifest, mode="json")
+        text = json.dumps({"format": FORMAT, **document}, indent=1)
+        if text != self._saved_manifest:
+            draft = self.folder / f"{MANIFEST}.part"
+            draft.write_text(text)
+            draft.replace(self.folder / MANIFEST)
+            self._saved_manifest = text
+
+    def add_sample(self, checkpoint: Checkpoint, reading: Reading, work: Work) -> None:
+        row = vars(checkpoint) | vars(reading) | vars(work)
+        self._samples.append(pa.RecordBatch.from_pylist([row], SCHEMAS["samples"]))
+        self.save_manifest()
+        self._append("samples", self._samples[-1])
+
+    def add_trace(self, points: list[TracePoint]) -> None:
+        self._append(
+            "trace", pa.RecordBatch.from_pylist([vars(p) for p in points], SCHEMAS["trace"])
+        )
+
+    def add_jobs(self, columns: Mapping[str, NDArray[np.integer]]) -> None:
+        if room := MAX_STORED_JOBS - self.stored_jobs:
+            batch = pa.RecordBatch.from_pydict(columns, SCHEMAS["jobs"]).slice(0, room)
+            self._append("jobs", batch)
+            self.stored_jobs += len(batch)
+
+    def samples(self) -> pd.DataFrame:
+        table = pa.Table.from_batches(self._samples, SCHEMAS["samples"]).combine_chunks()
+        self._samples = table.to_batches()
+        frame: pd.DataFrame = table.to_pandas(use_threads=False)
+        return frame
+
+    def close(self, output: str) -> None:
+        for name, writer in self._writers.items():
+            writer.close()
+            self._files[name].close()
+        self.manifest.samples = sum(map(len, self._samples))
+        self.save_manifest()
+        if output:
+            (self.folder / OUTPUT).write_text(output)
+
+    def _append(self, name: str, batch: pa.RecordBatch) -> None:
+        self._writers[name].write_batch(batch)
+        self._files[name].flush()

@@ -1,0 +1,122 @@
+"""The picture of memory against load."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from leakcheck.analysis.gauges import GAUGES
+from leakcheck.model.findings import Findings, Memory
+from leakcheck.model.records import Phase
+from leakcheck.model.units import KIB, MIB
+from leakcheck.recording import Recording
+from leakcheck.report import wording
+
+# Okabe and Ito's colours, each with its own marker or dash, for colour blindness and print.
+BLUE, SKY, VERMILLION, GREEN, GREY = "#0072B2", "#56B4E9", "#D55E00", "#009E73", "#DDDDDD"
+
+
+def _over_time(axes: Axes, recording: Recording) -> None:
+    samples, trace = recording.samples, recording.trace
+    load = axes.twinx()
+    starts = samples["time"].shift(fill_value=samples["time"].iloc[0])
+    load.fill_between(
+        pd.concat([starts, samples["time"].tail(1)]),
+        pd.concat([samples["concurrency"], samples["concurrency"].tail(1)]),
+        step="post",
+        color=GREY,
+        linewidth=0,
+        label="concurrency",
+    )
+    load.set(ylabel="concurrency", ylim=(0, samples["concurrency"].max() * 1.3))
+    load.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set_zorder(load.get_zorder() + 1)
+    axes.patch.set_visible(False)
+    axes.plot(trace["time"], trace["rss"] / MIB, color=SKY, linewidth=1, label="RSS")
+    axes.plot(
+        samples["time"],
+        samples["rss"] / MIB,
+        "o",
+        color=BLUE,
+        markersize=3,
+        label="after GC and quiet",
+    )
+    axes.set(
+        xlabel="seconds", ylabel="MiB", ylim=(0, max(samples["peak_rss"].max(), 1) / MIB * 1.3)
+    )
+    handles = [*axes.get_legend_handles_labels()[0], *load.get_legend_handles_labels()[0]]
+    axes.legend(handles=handles, loc="upper left", ncols=3, frameon=False)
+
+
+def _over_jobs(axes: Axes, samples: pd.DataFrame, memory: Memory | None, exact: bool) -> None:
+    leak = memory.leak if memory else None
+    shown = leak.gauge if leak else "live" if exact else "uncounted"
+    gauge = next(gauge for gauge in GAUGES if gauge.column == shown)
+    growth = samples[shown] - samples[shown].iloc[0]
+    unit, scale = (
+        ("count", 1)
+        if gauge.resource != "memory"
+        else ("MiB", MIB)
+        if growth.abs().max() > MIB
+        else ("KiB", KIB)
+    )
+    cleared = samples["phase"] == Phase.CLEARED
+    axes.plot(
+        samples["jobs"][~cleared],
+        growth[~cleared] / scale,
+        "o",
+        color=BLUE,
+        markersize=3,
+        label=gauge.title,
+    )
+    if cleared.any():
+        axes.plot(
+            samples["jobs"][cleared],
+            growth[cleared] / scale,
+            "s",
+            color=GREEN,
+            markersize=3,
+            label="caches emptied",
+        )
+    if leak:
+        fitted = samples["jobs"] >= leak.since_job
+        jobs = samples["jobs"][fitted]
+        through, offset = growth[fitted].mean(), jobs - jobs.mean()
+        axes.plot(
+            jobs, (through + leak.per_job * offset) / scale, color=VERMILLION, label="fitted leak"
+        )
+        if gauge.resource == "memory":
+            low, high = ((through + rate * offset) / scale for rate in leak.interval)
+            axes.fill_between(jobs, low, high, color=VERMILLION, alpha=0.2, linewidth=0)
+    if memory and (cache := memory.cache) and gauge.resource == "memory":
+        if not cache.projected:
+            axes.axhline(cache.bytes / scale, color=GREEN, linestyle=":", label="ceiling")
+        if cache.bound:
+            axes.axhline(
+                cache.bound / scale, color="black", linestyle="--", label="documented bound"
+            )
+    # At least the gauge's leeway, so that a level line's jitter is not blown up into a trend.
+    bottom, top = axes.get_ylim()
+    axes.set(
+        xlabel="jobs",
+        ylabel=f"above baseline ({unit})",
+        ylim=(min(bottom, 0), max(top * 1.25, min(gauge.leeway, MIB) / scale)),
+    )
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.legend(loc="upper left", ncols=4, frameon=False)
+
+
+def memory_figure(recording: Recording, findings: Findings) -> Figure:
+    figure = Figure(figsize=(9, 6))
+    figure.subplots_adjust(left=0.09, right=0.92, top=0.91, bottom=0.09, hspace=0.28)
+    title = f"{findings.verdict or 'error'}: {wording.headline(findings)}"
+    figure.suptitle(title, x=0.09, horizontalalignment="left", fontweight="bold")
+    if not recording.samples.empty:
+        _over_time(figure.add_subplot(2, 1, 1), recording)
+        _over_jobs(
+            figure.add_subplot(2, 1, 2),
+            recording.samples,
+            findings.memory,
+            recording.manifest.exact,
+        )
+    return figure

@@ -1,0 +1,83 @@
+"""The JSON object that `--json` prints."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+from leakcheck.model.findings import Findings
+from leakcheck.recording import Recording
+
+SCHEMA = 1
+NOTHING_TO_JUDGE: dict[str, Any] = {
+    "schema": SCHEMA,
+    "verdict": None,
+    "passed": False,
+    **dict.fromkeys(("run", "resolution", "horizon", "rss", "leak", "cache", "saturation")),
+    **dict.fromkeys(("capacity", "jobs", "series", "error")),
+    "reasons": [],
+    "gates": [],
+    "warnings": [],
+}
+
+
+def _plain(finding: Any) -> dict[str, Any] | None:
+    return finding and {
+        key: list(value) if isinstance(value, tuple) else value
+        for key, value in asdict(finding).items()
+    }
+
+
+def _measured(recording: Recording, findings: Findings) -> dict[str, Any]:
+    samples, memory = recording.samples, findings.memory
+    errors: Counter[str] = Counter()
+    for error in recording.manifest.errors.values():
+        errors[error.category] += error.count
+    jobs = int(samples["jobs"].iloc[-1])
+    return {
+        "horizon": {
+            "jobs": jobs,
+            "seconds": float(samples["time"].iloc[-1] - samples["time"].iloc[0]),
+        },
+        "rss": {
+            "baseline": int(samples["rss"].iloc[0]),
+            "peak": int(samples["peak_rss"].max()),
+            "after_quiet": int(samples["rss"].iloc[-1]),
+            "bytes_per_job": memory.rss_per_job if memory else None,
+        },
+        "jobs": {
+            "total": jobs,
+            "failed": int(samples["failed"].sum()),
+            "undelivered": int(samples["undelivered"].sum()),
+            "errors": dict(errors),
+            "starved": [],
+        },
+    }
+
+
+def summarise(recording: Recording, findings: Findings) -> dict[str, Any]:
+    summary = NOTHING_TO_JUDGE | {
+        "passed": findings.exit_code == 0,
+        "exit_code": int(findings.exit_code),
+        "run": str(recording.folder),
+        "ending": str(recording.manifest.ending),
+        "error": findings.error,
+        "capacity": _plain(findings.capacity),
+        "gates": [_plain(gate) for gate in findings.gates],
+        "warnings": [_plain(notice) for notice in findings.notices],
+    }
+    if not recording.samples.empty:
+        summary |= _measured(recording, findings)
+    if memory := findings.memory:
+        leak = _plain(memory.leak)
+        summary |= {
+            "verdict": str(memory.verdict),
+            "reasons": list(memory.reasons),
+            "resolution": {
+                "bytes_per_job": memory.resolution,
+                "rss_bytes_per_job": memory.rss_resolution,
+            },
+            "leak": leak and leak | {"sites": []},
+            "cache": _plain(memory.cache),
+            "saturation": _plain(memory.saturation),
+        }
+    return summary

@@ -1,0 +1,181 @@
+"""A result in words: the verdict, its evidence and the next step, for any medium."""
+
+import json
+import math
+from collections.abc import Iterator
+
+from leakcheck.model.findings import (
+    Cache,
+    Capacity,
+    Findings,
+    Gate,
+    Leak,
+    Memory,
+    Saturation,
+    Verdict,
+)
+from leakcheck.model.records import Ending
+from leakcheck.model.units import GIB, MIB, format_duration, format_number, format_size
+from leakcheck.recording import Recording
+
+HANDLES = {"fds": "descriptors", "threads": "threads", "processes": "processes"}
+BOUND_MARGIN = 1.25  # a documented bound leaves room for the ceiling to vary between runs
+LONGER_RUN = 4  # times this one: a plateau has to outlast the growth before it
+
+
+def headline(findings: Findings) -> str:
+    memory = findings.memory
+    if not memory:
+        return "the workload could not be measured"
+    if leak := memory.leak:
+        if leak.resource != "memory":
+            return (
+                f"{format_number(leak.per_job)} {HANDLES[leak.resource]} per job are never released"
+            )
+        if leak.driver == "time":
+            return f"{format_size(leak.bytes_per_hour)} per hour is never freed"
+        return f"{format_size(leak.bytes_per_job)} per job is never freed"
+    if memory.verdict == Verdict.INCONCLUSIVE:
+        return "this run cannot tell, so it does not pass"
+    if cache := memory.cache:
+        return f"memory {'will level' if cache.projected else 'levels'} off {format_size(cache.bytes)} above its baseline"
+    if memory.saturation:
+        return "memory follows the load, and comes back"
+    return f"no leak above {format_size(memory.resolution or 0)} per job"
+
+
+def _leak(leak: Leak) -> str:
+    low, high = map(format_size, leak.interval)
+    parts = [
+        f"{format_size(leak.bytes_per_job)}/job (95%: {low} to {high})",
+        f"{format_size(leak.bytes_per_hour)}/h at this load",
+    ]
+    if leak.resource != "memory":
+        parts = [
+            f"{format_number(leak.per_job)} {HANDLES[leak.resource]}/job",
+            *(parts if leak.interval[0] else []),
+        ]
+    if leak.seconds_to_limit is not None:
+        parts.append(f"at its limit in {format_duration(leak.seconds_to_limit)}")
+    return "; ".join(parts)
+
+
+def _cache(cache: Cache) -> str:
+    text = f"{format_size(cache.bytes)}, {'projected for ' + ', '.join(cache.containers) if cache.projected else 'measured'}"
+    return text + (f"; documented bound {format_size(cache.bound)}" if cache.bound else "")
+
+
+def _saturation(found: Saturation) -> str:
+    if found.bytes_per_concurrent_job is None:
+        return f"a backlog of up to {format_size(found.bytes)}, which drained in the quiet"
+    each = format_size(found.bytes_per_concurrent_job)
+    return f"{each} per concurrent job; {format_size(found.bytes)} at a concurrency of {found.concurrency}"
+
+
+def _capacity(capacity: Capacity) -> str:
+    where = (
+        f"knee at a concurrency of {capacity.knee}"
+        if capacity.knee
+        else f"no knee up to {capacity.highest_tried}"
+    )
+    return (
+        f"{where}: {format_number(capacity.throughput)} jobs/s, P95 {format_duration(capacity.p95)}"
+    )
+
+
+def _gate_amount(value: float, unit: str) -> str:
+    if unit.startswith("B"):
+        return format_size(value) + unit[1:]
+    return format_duration(value) if unit == "s" else f"{format_number(value)} {unit}".strip()
+
+
+def _gate(gate: Gate) -> str:
+    value = "not measured" if gate.value is None else _gate_amount(gate.value, gate.unit)
+    return f"{gate.name}: {value}, against a limit of {_gate_amount(gate.limit, gate.unit)}"
+
+
+def evidence(recording: Recording, findings: Findings) -> Iterator[tuple[str, str]]:
+    """Labelled lines, the most telling first."""
+    if findings.error:
+        yield "Error", findings.error
+    if memory := findings.memory:
+        yield "Why", " ".join(memory.reasons)
+        if memory.leak:
+            yield "Rate", _leak(memory.leak)
+        if memory.cache:
+            yield "Ceiling", _cache(memory.cache)
+        if memory.saturation:
+            yield "Load", _saturation(memory.saturation)
+        samples = recording.samples
+        sizes = (samples["rss"].iloc[0], samples["peak_rss"].max(), samples["rss"].iloc[-1])
+        yield (
+            "RSS",
+            "{} at the start, {} at the peak, {} after quiet".format(*map(format_size, sizes)),
+        )
+        if findings.capacity:
+            yield "Capacity", _capacity(findings.capacity)
+        horizon = f"{samples['jobs'].iloc[-1]:,} jobs in {format_duration(samples['time'].iloc[-1] - samples['time'].iloc[0])}"
+        if memory.resolution and not memory.leak:
+            horizon += f"; a leak of {format_size(memory.resolution)}/job would have shown"
+        yield "Horizon", horizon
+    for gate in findings.gates:
+        if not gate.passed and gate.name != "leak":
+            yield "Failed", _gate(gate)
+    for notice in findings.notices:
+        yield "Note", notice.message
+
+
+def profile_lines(cache: Cache) -> str:
+    size = cache.bytes * BOUND_MARGIN
+    bound = f"{math.ceil(size / GIB)}GiB" if size > 10 * GIB else f"{math.ceil(size / MIB)}MiB"
+    name = json.dumps(", ".join(cache.containers) or "name the cache")
+    return f'[[cache]]\nname = {name}\nbound = "{bound}"\nreason = "say what limits it"'
+
+
+def _after_cache(cache: Cache, findings: Findings) -> str:
+    failed = {gate.name for gate in findings.gates if not gate.passed}
+    if failed & {"memory_limit", "descriptor_limit"}:
+        return "Make the cache smaller: it will reach the machine's limit before it fills."
+    if "cache_bound" in failed:
+        return f"Make the cache smaller, or document a larger bound:\n{profile_lines(cache)}"
+    if cache.bound:
+        return "Nothing to fix: the cache is within its documented bound."
+    return f"This is no leak. Document the bound in the profile, so that it is checked:\n{profile_lines(cache)}"
+
+
+def _after_saturation(found: Saturation) -> str:
+    if found.cause == "backlog":
+        return "Do not hunt a leak. Work arrives faster than it is consumed: bound the queue, or add consumers."
+    safe = (
+        f" Keep concurrency at {found.safe_concurrency:,} or below."
+        if found.safe_concurrency
+        else ""
+    )
+    return f"Do not hunt a leak.{safe}"
+
+
+def _after_doubt(recording: Recording, memory: Memory) -> str:
+    if recording.manifest.ending == Ending.LIMIT:
+        return "Run again with a higher limit (--max-memory, or ulimit), or a lower concurrency."
+    if recording.manifest.ending == Ending.INTERRUPTED:
+        return "Run again, and let it finish."
+    seconds = math.ceil(LONGER_RUN * recording.samples["time"].iloc[-1] / 60) * 60
+    return f"Run again with --budget {seconds}s."
+
+
+def next_step(recording: Recording, findings: Findings) -> str | None:
+    memory = findings.memory
+    if not memory:
+        return None
+    if memory.leak:
+        what = (
+            "keeps this memory"
+            if memory.leak.resource == "memory"
+            else f"leaves {HANDLES[memory.leak.resource]} open"
+        )
+        return f"Lower concurrency will not help. Find what {what}."
+    if memory.verdict == Verdict.INCONCLUSIVE:
+        return _after_doubt(recording, memory)
+    if memory.cache:
+        return _after_cache(memory.cache, findings)
+    return _after_saturation(memory.saturation) if memory.saturation else None

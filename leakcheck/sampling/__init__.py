@@ -1,0 +1,1 @@
+"""Reads the resources of a process tree from outside."""

@@ -1,0 +1,82 @@
+"""One process's resources on Linux."""
+
+import os
+import re
+from pathlib import Path
+
+from leakcheck.model.records import Counters, Reading
+from leakcheck.model.units import KIB, MIB
+
+PAGE = os.sysconf("SC_PAGE_SIZE")
+TICKS = os.sysconf("SC_CLK_TCK")
+THREAD_HEAP = 64 * MIB  # glibc aligns each thread arena's heaps to this
+FIELD = re.compile(rb"^(\w+):\s+(\d+)", re.MULTILINE)
+PRIVATE_MAPPING = re.compile(
+    rb"(?<![0-9a-f])([0-9a-f]+)-[0-9a-f]+ rw-p 0+ 00:00 0 +(\[heap\])?\n(?:.+\n)+?Anonymous: +(\d+) kB\n"
+    rb"(?:.+\n)*?Swap: +(\d+) kB\n(?:.+\n)*?VmFlags:(.*)"
+)
+ANONYMOUS_WRITABLE = b" rw-p 00000000 00:00 0 "
+
+
+def _fields(pid: int, name: str) -> dict[bytes, int]:
+    return {
+        key: int(value) for key, value in FIELD.findall(Path(f"/proc/{pid}/{name}").read_bytes())
+    }
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields after the name, which may itself hold spaces."""
+    descriptor = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
+    try:
+        return os.read(descriptor, 1024).rpartition(b") ")[2].split(maxsplit=22)
+    finally:
+        os.close(descriptor)
+
+
+def _glibc_heaps(smaps: bytes) -> int:
+    """Resident bytes in the main heap and in the thread arenas' heaps."""
+    total, at = 0, 0
+    while (at := smaps.find(ANONYMOUS_WRITABLE, at + 1)) > 0:
+        if found := PRIVATE_MAPPING.match(smaps, smaps.rfind(b"\n", 0, at) + 1):
+            start, main_heap, resident, swapped, flags = found.groups()
+            if main_heap or (int(start, 16) % THREAD_HEAP == 0 and b" nr" in flags):
+                total += int(resident) + int(swapped)
+    return total * KIB
+
+
+def pids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
+
+
+def parent(pid: int) -> int:
+    return int(_stat(pid)[1])
+
+
+def glance(pid: int) -> tuple[int, float]:
+    """Plain RSS and CPU seconds, at a few microseconds' cost."""
+    stat = _stat(pid)
+    return int(stat[21]) * PAGE, (int(stat[11]) + int(stat[12])) / TICKS
+
+
+def read(pid: int, counters: Counters) -> Reading:
+    status = _fields(pid, "status")
+    if b"VmSize" not in status:  # a zombie holds only its place in the process table
+        return Reading(processes=1)
+    totals = _fields(pid, "smaps_rollup")
+    # Lazily freed pages stay resident though they are free; swapped pages leave though they are not.
+    freed = totals.get(b"LazyFree", 0)
+    shared_once = totals[b"Pss"] - totals.get(b"Pss_File", 0) + totals[b"SwapPss"] - freed
+    # Unlike PSS, this does not creep as a forked worker copies its parent's pages.
+    own = (totals[b"Anonymous"] + status[b"RssShmem"] + totals[b"Swap"] - freed) * KIB
+    maps = Path(f"/proc/{pid}/{'smaps' if counters.counts_malloc else 'maps'}").read_bytes()
+    heaps = _glibc_heaps(maps) if counters.counts_malloc else 0
+    return Reading(
+        rss=shared_once * KIB,
+        live=counters.live,
+        uncounted=own - heaps - counters.mapped,
+        virtual=status[b"VmSize"] * KIB,
+        mappings=maps.count(b"\nSize:" if counters.counts_malloc else b"\n"),
+        fds=len(os.listdir(f"/proc/{pid}/fd")),
+        threads=status[b"Threads"],
+        processes=1,
+    )

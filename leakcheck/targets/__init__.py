@@ -1,0 +1,1 @@
+"""Applies load to a workload, and talks to the agents inside it."""

@@ -1,0 +1,111 @@
+"""What an experiment needs from any kind of workload."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakcheck.model.errors import WorkloadError
+from leakcheck.model.records import Counters, DeclaredCache, JobError, Load, Notice
+from leakcheck.sampling.tree import ProcessTree
+from leakcheck.targets.child import Child
+from leakcheck.targets.link import Link
+from leakcheck.targets.pump import Pump
+
+# The agent's `journal.JOB`, as NumPy reads it.
+JOB = np.dtype(
+    [("enqueued", "i8"), ("started", "i8"), ("finished", "i8"), ("worker", "i4"), ("outcome", "i4")]
+)
+JobSink = Callable[[NDArray[np.void]], None]
+
+
+class Target(ABC):
+    tree: ProcessTree
+    pid: int  # whose limits apply
+
+    def __init__(self) -> None:
+        self.pump = Pump()
+        self.resources = contextlib.ExitStack()
+        self.child: Child | None = None
+        self.agents: dict[int, Link] = {}
+        self.errors: dict[int, JobError] = {}
+        self.notices: list[Notice] = []
+        self.versions: dict[str, str] = {}
+
+    @abstractmethod
+    def launch(self) -> None:
+        """Starts the workload's processes, and sets `tree`."""
+
+    @abstractmethod
+    def await_ready(self) -> None:
+        """Returns once the workload can take jobs, and sets `pid`."""
+
+    @abstractmethod
+    def begin(self, load: Load, sink: JobSink) -> None:
+        """Starts a stretch of jobs, which reach `sink` as they finish."""
+
+    @abstractmethod
+    def finished(self) -> bool:
+        """Whether the stretch is over, and `sink` has all of its jobs."""
+
+    @abstractmethod
+    def halt(self) -> None:
+        """Starts no more jobs in this stretch."""
+
+    def stuck_at(self) -> str:
+        """Where unfinished jobs are, if that can be told."""
+        return ""
+
+    def tear_down(self) -> None:  # noqa: B027
+        """Lets the workload clean up, before `close` ends it."""
+
+    def close(self) -> None:
+        self.resources.close()
+        self.pump.selector.close()
+
+    def require_alive(self) -> None:
+        if self.child:
+            self.child.require_alive()
+
+    def ask(self, question: str, **arguments: object) -> dict[int, Any]:
+        """Every agent's answer, by process."""
+        asked = dict(self.agents)
+        for link in asked.values():
+            link.inbox.pop("reply", None)
+            link.send([question, arguments])
+        self.pump.until(lambda: all(link.answered for link in asked.values()))
+        for pid, link in asked.items():
+            if "crashed" in link.inbox:
+                raise WorkloadError(
+                    f"Process {pid} failed to answer {question!r}:\n{link.inbox['crashed']}"
+                )
+            if link.closed:
+                self.lose_agent(pid)
+        return {pid: link.inbox.pop("reply") for pid, link in asked.items() if not link.closed}
+
+    def lose_agent(self, pid: int) -> None:
+        del self.agents[pid]
+
+    def counters(self) -> dict[int, Counters]:
+        return {pid: Counters(**answer) for pid, answer in self.ask("read").items()}
+
+    def collect(self) -> None:
+        self.ask("collect")
+
+    def survey_caches(self) -> None:
+        self.ask("survey_caches")
+
+    def growing_caches(self) -> list[DeclaredCache]:
+        """Declared caches that have grown since the survey, summed over processes."""
+        sums: dict[str, tuple[float, float]] = {}
+        for caches in self.ask("growing_caches").values():
+            for cache in caches:
+                entries, capacity = sums.get(cache["name"], (0, 0))
+                sums[cache["name"]] = (entries + cache["entries"], capacity + cache["capacity"])
+        return [DeclaredCache(name, *sizes) for name, sizes in sums.items()]  # type: ignore[arg-type]
+
+    def clear_cache(self, name: str) -> None:
+        self.ask("clear_cache", name=name)

@@ -1,0 +1,94 @@
+"""A command that leakcheck started, under a guardian."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from leakcheck.model.errors import WorkloadError
+from leakcheck.targets.pump import READ_BYTES, Pump
+
+GUARDIAN = Path(__file__).with_name("guardian.py")
+KEPT_OUTPUT_BYTES = 64 * 1024
+SHOWN_OUTPUT_LINES = 20
+CLEANUP_SECONDS = 10
+
+
+def exact_counting_environment() -> dict[str, str]:
+    """glibc counts chunks in a thread's cache as in use, which fills like a leak of 10 B/job."""
+    tunables = [os.environ.get("GLIBC_TUNABLES"), "glibc.malloc.tcache_count=0"]
+    return {**os.environ, "GLIBC_TUNABLES": ":".join(filter(None, tunables))}
+
+
+class Child:
+    def __init__(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        pump: Pump,
+        *,
+        grace: float,
+        descriptors: Sequence[int] = (),
+    ) -> None:
+        self._guardian = subprocess.Popen(
+            [sys.executable, "-I", "-S", GUARDIAN, str(grace), *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            env=environment,
+            pass_fds=descriptors,
+            start_new_session=True,
+        )
+        self.guardian_pid = self._guardian.pid
+        self.pid: int | None = None
+        self.exit_code: int | None = None
+        self._grace, self._output = grace, b""
+        assert self._guardian.stdout and self._guardian.stderr
+        self._output_pipe = self._guardian.stderr.fileno()
+        pump.watch(self._guardian.stdout.fileno(), self._on_status)
+        pump.watch(self._output_pipe, self._on_output)
+
+    def _on_status(self, data: bytes) -> None:
+        words = data.split()
+        news = dict(zip(words[::2], map(int, words[1::2]), strict=True))
+        self.pid = news.get(b"started", self.pid)
+        self.exit_code = news.get(b"exited", self.exit_code)
+        if not data and self.exit_code is None:  # the guardian itself was killed
+            self.exit_code = -signal.SIGKILL
+            with contextlib.suppress(ProcessLookupError):
+                if self.pid:
+                    os.killpg(self.pid, signal.SIGKILL)
+
+    def _on_output(self, data: bytes) -> None:
+        self._output = (self._output + data)[-KEPT_OUTPUT_BYTES:]
+
+    @property
+    def output(self) -> str:
+        return self._output.decode(errors="replace")
+
+    def failure(self, what: str) -> WorkloadError:
+        """An error that ends with the command's last words."""
+        os.set_blocking(self._output_pipe, False)
+        with contextlib.suppress(BlockingIOError):
+            self._on_output(os.read(self._output_pipe, READ_BYTES))
+        os.set_blocking(self._output_pipe, True)
+        last = "\n".join(line[:500] for line in self.output.splitlines()[-SHOWN_OUTPUT_LINES:])
+        return WorkloadError(f"{what}\nIts last output:\n{last}" if last.strip() else what)
+
+    def require_alive(self) -> None:
+        if (code := self.exit_code) is not None:
+            how = (
+                f"exited with code {code}"
+                if code >= 0
+                else f"was killed by signal {-code} ({signal.strsignal(-code)})"
+            )
+            raise self.failure(f"The target {how}.")
+
+    def close(self) -> None:
+        # A byte as well as the close: a fork of this process may hold the pipe open.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._on_output(self._guardian.communicate(b"\n", self._grace + CLEANUP_SECONDS)[1])

@@ -1,0 +1,161 @@
+"""A Python function as the job, run by the agent in a child process."""
+
+import base64
+import contextlib
+import fcntl
+import mmap
+import os
+import select
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import cloudpickle
+import numpy as np
+
+from leakcheck import agent, profile
+from leakcheck.model.errors import UsageError, WorkloadError, suggest
+from leakcheck.model.records import JobError, Load, Notice
+from leakcheck.sampling.tree import ProcessTree
+from leakcheck.targets.base import JOB, JobSink, Target
+from leakcheck.targets.child import Child, exact_counting_environment
+from leakcheck.targets.link import Link
+from leakcheck.targets.pump import READ_BYTES, OutOfTime
+
+BOOT = Path(agent.__file__).with_name("boot.py")
+TEAR_DOWN_SECONDS = 10
+EXIT_SECONDS = 0.3  # for atexit handlers; freeing a large heap object by object is not awaited
+
+
+def _importable(function: Callable[..., object]) -> str:
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    name, file = profile.name_of(function), getattr(module, "__file__", None)
+    if not file or getattr(module, name, None) is not function:
+        raise UsageError(
+            f"--python needs a function that it can import, and {name} is not at the top of a module."
+        )
+    return f"{file}:{name}"
+
+
+def _order(target: profile.Target, workers: int) -> dict[str, object]:
+    given = {"job": target.function, "setup": target.setup, "teardown": target.teardown}
+    references = {role: value for role, value in given.items() if isinstance(value, str)}
+    functions = {role: value for role, value in given.items() if callable(value)}
+    pickled = ""
+    if target.python:
+        references |= {role: _importable(function) for role, function in functions.items()}
+    elif functions:
+        try:
+            pickled = base64.b64encode(cloudpickle.dumps(functions)).decode()
+        except Exception as error:
+            raise UsageError(
+                f"{target.label} cannot be sent to a child process: {error}."
+                " Create that object in a set-up function, or at the top of an importable module."
+            ) from error
+    path = [os.getcwd(), *([] if target.python else sys.path)]
+    return {"references": references, "pickled": pickled, "path": path, "workers": workers}
+
+
+class FunctionTarget(Target):
+    child: Child
+
+    def __init__(self, plan: profile.Profile) -> None:
+        super().__init__()
+        self._python = plan.target.python or sys.executable
+        self._order = _order(plan.target, plan.load.workers)
+        self._sink: JobSink = lambda jobs: None
+        self._partial = b""
+        self._idle = False
+
+    def launch(self) -> None:
+        (commands, to_agent), (from_agent, replies), (self._jobs, jobs) = (
+            os.pipe(),
+            os.pipe(),
+            os.pipe(),
+        )
+        for descriptor in (to_agent, from_agent, self._jobs):
+            self.resources.callback(os.close, descriptor)
+        with contextlib.suppress(AttributeError, OSError):  # only a speed-up, and only on Linux
+            fcntl.fcntl(jobs, fcntl.F_SETPIPE_SZ, READ_BYTES)
+        with tempfile.TemporaryFile() as shared:
+            shared.truncate(8)
+            self._deadline = memoryview(mmap.mmap(shared.fileno(), 8)).cast("q")
+            theirs = (commands, replies, jobs, shared.fileno())
+            command = [self._python, str(BOOT), *map(str, theirs)]
+            self.child = Child(
+                command, exact_counting_environment(), self.pump, grace=0, descriptors=theirs
+            )
+        self.resources.callback(self.child.close)
+        for descriptor in (commands, replies, jobs):
+            os.close(descriptor)
+        self.tree = ProcessTree(self.child.guardian_pid, with_root=False)
+        self._link = Link(from_agent, to_agent, self.pump)
+        self.pump.watch(self._jobs, self._on_jobs)
+
+    def await_ready(self) -> None:
+        self._link.send(self._order)
+        inbox = self._link.inbox
+        self.pump.until(lambda: (inbox and self.child.pid) or self.child.exit_code is not None)
+        self.pump.until(lambda: inbox or self._link.closed, EXIT_SECONDS)
+        if wrong := inbox.get("bad_target"):
+            raise UsageError(wrong["message"] + suggest(wrong["word"], wrong["valid"]))
+        if "crashed" in inbox:
+            raise WorkloadError(f"The target failed to load:\n{inbox['crashed']}")
+        self.child.require_alive()
+        assert self.child.pid
+        self.pid = self.child.pid
+        self.agents[self.pid] = self._link
+        self.versions["target_python"] = inbox.pop("ready")
+        self._idle = True
+
+    def require_alive(self) -> None:
+        if self.agents:  # until then, `await_ready` has more to say than an exit code
+            super().require_alive()
+
+    def lose_agent(self, pid: int) -> None:
+        self.pump.until(lambda: self.child.exit_code is not None, seconds=1)
+        self.require_alive()
+        raise self.child.failure("The target closed its connection to leakcheck.")
+
+    def _on_jobs(self, data: bytes) -> None:
+        data = self._partial + data
+        count = len(data) // JOB.itemsize
+        self._partial = data[count * JOB.itemsize :]
+        if count:
+            self._sink(np.frombuffer(data, JOB, count))
+
+    def begin(self, load: Load, sink: JobSink) -> None:
+        self._sink, self._idle = sink, False
+        self._deadline[0] = time.monotonic_ns() + round(load.seconds * 1e9)
+        self.ask("drive", concurrency=load.concurrency, jobs=load.jobs, rate=load.rate)
+
+    def finished(self) -> bool:
+        if "done" in self._link.inbox and not select.select([self._jobs], [], [], 0)[0]:
+            new_errors = self._link.inbox.pop("done")
+            self.errors |= {int(number): JobError(**error) for number, error in new_errors.items()}
+            self._idle = True
+        return self._idle
+
+    def halt(self) -> None:
+        self._deadline[0] = 0
+
+    def stuck_at(self) -> str:
+        self.pump.deadline = time.monotonic() + EXIT_SECONDS
+        with contextlib.suppress(OutOfTime, WorkloadError):
+            return "".join(self.ask("running_jobs").values())
+        return ""
+
+    def tear_down(self) -> None:
+        if not self.agents or self.child.exit_code is not None:
+            return
+        self.halt()
+        if not self.pump.until(self.finished, EXIT_SECONDS):
+            return
+        inbox = self._link.inbox
+        self._link.send(["teardown", {}])
+        self.pump.until(lambda: "torn_down" in inbox or self._link.closed, TEAR_DOWN_SECONDS)
+        if problem := inbox.get("torn_down", f"It did not finish within {TEAR_DOWN_SECONDS} s."):
+            self.notices.append(Notice("teardown_failed", f"The tear-down failed. {problem}"))
+        self.pump.until(lambda: self.child.exit_code is not None, EXIT_SECONDS)

@@ -1,0 +1,314 @@
+"""One job for each kind of memory behaviour, with its known answer. Standard library only."""
+
+import asyncio
+import collections
+import ctypes
+import functools
+import gc
+import itertools
+import mmap
+import multiprocessing
+import os
+import queue
+import random
+import threading
+import time
+
+KINDS = {}
+libc = ctypes.CDLL(None)
+libc.malloc.restype = ctypes.c_void_p
+numbers = itertools.count(1)
+kept = []
+lock = threading.Lock()
+
+
+def kind(*verdicts, **truth):
+    def register(job):
+        KINDS[job.__name__] = {"verdicts": verdicts, **truth}
+        return job
+
+    return register
+
+
+def once(start):
+    """Runs `start` with the first job, since importing this file must start nothing."""
+    cached = functools.cache(start)
+
+    def started():
+        with lock:
+            return cached()
+
+    return started
+
+
+def background(loop):
+    return once(lambda: threading.Thread(target=loop, daemon=True).start())
+
+
+def work():
+    return sum(range(300))
+
+
+@kind("stable")
+def healthy():
+    {"number": next(numbers), "text": str(work())}  # noqa: B018
+
+
+@kind("stable")
+def empty():
+    pass
+
+
+@kind("stable")
+async def healthy_async():
+    await asyncio.sleep(0)
+
+
+@kind("leak", bytes_per_job=1040)
+def python_leak():
+    kept.append(b"%0999d" % work())
+    time.sleep(0.001)
+
+
+@kind("leak", bytes_per_job=1040)
+async def async_leak():
+    kept.append(b"%0999d" % work())
+    await asyncio.sleep(0.001)
+
+
+@kind("leak", bytes_per_job=1)
+def native_one_byte():
+    if next(numbers) % 32 == 0:
+        libc.malloc(24)  # a chunk of 32 bytes
+
+
+@kind("leak", bytes_per_job=4096 / 50)
+def raw_mmap():
+    if next(numbers) % 50 == 0:
+        kept.append(region := mmap.mmap(-1, 4096, flags=mmap.MAP_PRIVATE))
+        region[0] = 1
+    work()
+
+
+@kind("leak", bytes_per_job=4096)
+def shared_mmap_to_the_limit():
+    kept.append(region := mmap.mmap(-1, 4096))
+    region[0] = 1
+
+
+@kind("leak", bytes_per_job=10_000 / 500)
+def one_in_hundreds():
+    if random.random() < 1 / 500:
+        kept.append(bytearray(10_000))
+    work()
+
+
+@kind("leak", bytes_per_job=2**20 / 20_000)
+def rare_bursts():
+    if next(numbers) % 20_000 == 0:
+        kept.append(bytearray(2**20))
+    sum(range(2000))
+
+
+@kind("leak", bytes_per_job=2048 / 10)
+def error_path():
+    work()
+    if next(numbers) % 10 == 0:
+        kept.append(bytearray(2000))
+        raise ConnectionError("refused")
+
+
+@kind("leak")
+def under_contention():
+    if lock.acquire(blocking=False):
+        time.sleep(0.001)
+        lock.release()
+    else:
+        kept.append(bytearray(500))
+        time.sleep(0.001)
+
+
+@background
+def ticking():
+    while True:
+        time.sleep(0.25)
+        kept.append(bytearray(25_000))
+
+
+@kind("leak", bytes_per_hour=100_000 * 3600)
+def timer_driven():
+    ticking()
+
+
+def keep_in_child():
+    kept.append(bytearray(2000))
+
+
+pool = once(lambda: multiprocessing.get_context("spawn").Pool(2))
+
+
+@kind("leak", bytes_per_job=2080)
+def in_a_child_process():
+    pool().apply(keep_in_child)
+
+
+@kind("stable", "cache")
+def healthy_child_process():
+    pool().apply(work)
+
+
+@functools.lru_cache(maxsize=3_000_000)
+def huge_cache(number):
+    return b"%01000d" % number
+
+
+@kind("leak", bytes_per_job=32)
+def behind_a_filling_cache():
+    huge_cache(next(numbers))
+    libc.malloc(24)
+    time.sleep(0.001)
+
+
+def cycle():
+    node = {"payload": bytearray(1000)}
+    node["self"] = node
+
+
+@kind("leak")
+def cycles_with_collector_off():
+    gc.disable()
+    cycle()
+    time.sleep(0.001)
+
+
+@kind("leak", resource="fds")
+def descriptors():
+    os.open(os.devnull, os.O_RDONLY)
+
+
+@kind("leak", resource="threads")
+def threads():
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+
+
+@kind("cache", ceiling=3_000_000 * 1190)
+def lru_too_large_to_fill():
+    huge_cache(next(numbers))
+    time.sleep(0.001)
+
+
+recent = collections.OrderedDict()
+
+
+@kind("cache", ceiling=10_000 * 1200)
+def evicting_dict():
+    with lock:
+        recent[next(numbers)] = bytearray(1000)
+        if len(recent) > 10_000:
+            recent.popitem(last=False)
+    work()
+
+
+@kind("cache", ceiling=20_000 * 1200)
+def finite_memo():
+    recent.setdefault(random.randrange(20_000), bytearray(1000))
+    work()
+
+
+expiring = collections.deque()
+
+
+@kind("cache")
+def entries_that_expire():
+    with lock:
+        expiring.append((now := time.monotonic(), bytearray(1000)))
+        while expiring[0][0] < now - 2:
+            expiring.popleft()
+    time.sleep(0.001)
+
+
+@kind("cache", "stable")
+def flushed_batch():
+    with lock:
+        kept.append(bytearray(200))
+        if len(kept) >= 30_000:
+            kept.clear()
+    work()
+
+
+@kind("cache")
+def late_initialisation():
+    if next(numbers) == 50_000:
+        kept.append(bytearray(20 * 2**20))
+    sum(range(2000))
+
+
+@kind("stable")
+def cyclic_garbage():
+    cycle()
+
+
+@kind("cache", "stable")
+def fragmentation():
+    blocks = [bytearray(random.randrange(600, 20_000)) for _ in range(10)]
+    recent[random.randrange(2000)] = blocks[5]
+
+
+@kind("saturation", bytes_per_concurrent_job=4 * 2**20)
+def held_in_flight():
+    block = bytearray(4 * 2**20)
+    time.sleep(0.01)
+    del block
+
+
+backlog = queue.SimpleQueue()
+
+
+@background
+def consuming():
+    while True:
+        backlog.get()
+        time.sleep(0.0005)
+
+
+@kind("saturation")
+def draining_backlog():
+    consuming()
+    backlog.put(bytearray(10_000))
+
+
+def pool_of(size):
+    slots = threading.Semaphore(size)
+
+    def job():
+        with slots:
+            time.sleep(0.005)
+
+    job.__name__ = f"pool_of_{size}"
+    return kind("stable", knee=size)(job)
+
+
+pool_of_3, pool_of_12, pool_of_22 = pool_of(3), pool_of(12), pool_of(22)
+
+
+def faults(name, result):
+    """How a `--json` result differs from the kind's known answer."""
+    truth, leak = KINDS[name], result["leak"] or {}
+    if result["verdict"] not in truth["verdicts"]:
+        return [f"{result['verdict']}: {result['error'] or result['reasons']}"]
+    found = []
+    if result["passed"] == (result["verdict"] == "leak"):
+        found.append(f"passed is {result['passed']}")
+    if leak and leak["resource"] != truth.get("resource", "memory"):
+        found.append(f"resource is {leak['resource']}")
+    measured = {
+        **(result["saturation"] or {}),
+        **leak,
+        "ceiling": (result["cache"] or {}).get("bytes"),
+    }
+    for key in truth.keys() & measured.keys() - {"resource"}:
+        if abs(measured[key] / truth[key] - 1) > 0.25:
+            found.append(f"{key} is {measured[key]:.4g}, not {truth[key]:.4g}")
+    if "knee" in truth and abs((result["capacity"]["knee"] or 0) - truth["knee"]) > 1:
+        found.append(f"knee is {result['capacity']['knee']}")
+    return found
