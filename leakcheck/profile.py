@@ -147,7 +147,8 @@ def existing(path: Path) -> Path:
 def _explain(problem: ErrorDetails, options: Mapping[str, object]) -> str:
     place = [str(part) for part in problem["loc"]]
     if problem["type"] == "extra_forbidden":
-        section = {**SECTIONS, "cache": DocumentedCache}.get(place[0]) if place[1:] else Profile
+        sections: dict[str, type[Section]] = {**SECTIONS, "cache": DocumentedCache}
+        section = sections.get(place[0]) if place[1:] else Profile
         home = SECTION_OF.get(place[-1])
         hint = (
             f" It belongs under [{home}]."

@@ -92,7 +92,8 @@ class Recording:
         samples = _read_table(folder, "samples")
         if len(samples) < manifest.samples:
             raise UsageError(
-                f"{folder} is damaged: samples.arrows holds {len(samples)} of its {manifest.samples} rows."
+                f"{folder} is damaged: samples.arrows holds {len(samples)} of its"
+                f" {manifest.samples} rows."
             )
         return cls(folder, manifest, samples)
 

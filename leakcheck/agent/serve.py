@@ -83,7 +83,7 @@ class Agent:
         def done() -> None:
             self.send("done", driver.failures.take_new())
 
-        handlers = {
+        handlers: dict[str, Function] = {
             **inspection.handlers(),
             "drive": functools.partial(driver.start, done=done),
             "running_jobs": _running_jobs,

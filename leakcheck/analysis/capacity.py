@@ -23,7 +23,7 @@ def best_visits(samples: pd.DataFrame) -> pd.DataFrame:
 
 def _bend(throughput: "pd.Series[float]") -> int:
     # Throughput over latency, which Little's law makes X²/N, peaks exactly at a pool's size.
-    sharp = (throughput**2 / throughput.index.to_numpy()).idxmax()
+    sharp = throughput.index[(throughput**2 / throughput.index.to_numpy()).argmax()]
     # A gradual curve is still gaining at that peak.
     gradual = throughput[throughput >= NEAR_PEAK * throughput.max()].index[0]
     return max(int(sharp), int(gradual))

@@ -90,8 +90,10 @@ def _trend(gauge: Gauge, history: pd.DataFrame, window: pd.DataFrame, readings: 
         return Trend(gauge, rise, None, at_rest=False, resolution=math.inf)
     # A small leak behind a large cache fits in the leeway, but it climbs all along the plateau.
     along = slice(plateau.start, None)
-    creep = shape.find_rise(jobs[along], seconds[along], values[along], gauge.least_leak, readings)
-    if creep and creep.steady and not math.isinf(gauge.grain):
+    creep = not strict and shape.find_rise(
+        jobs[along], seconds[along], values[along], gauge.least_leak, readings
+    )
+    if creep and creep.steady:
         return Trend(gauge, rise, None, at_rest=False, resolution=math.inf)
     resolution = plateau.hidden / (jobs[-1] - jobs[plateau.start])
     return Trend(gauge, rise, plateau, at_rest=bool(strict) and not rise, resolution=resolution)

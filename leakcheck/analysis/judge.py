@@ -14,8 +14,8 @@ from leakcheck.recording import Recording
 def judge(recording: Recording) -> Findings:
     samples, manifest = recording.samples, recording.manifest
     if samples.empty:
-        error = manifest.fault or "The run ended before its first reading."
-        return Findings(error=error, notices=tuple(manifest.notices))
+        reason = manifest.fault or "The run ended before its first reading."
+        return Findings(error=reason, notices=tuple(manifest.notices))
     profile = Profile.model_validate(manifest.profile)
     capacity = find_capacity(samples)
     memory = judge_memory(samples, manifest, profile, capacity)

@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
 import pandas as pd
 
 from leakcheck.analysis import fit
 from leakcheck.analysis.gauges import Evidence, Trend, column
+from leakcheck.analysis.rate import rate, start_of_pace
 from leakcheck.model.findings import Leak
 from leakcheck.model.records import Limits
 from leakcheck.model.units import GIB, HOUR, MIB
@@ -38,12 +40,12 @@ def horizon_reached(samples: pd.DataFrame) -> bool:
 
 def _memory_rate(rows: pd.DataFrame, leaking: list[str]) -> fit.Slope:
     jobs, rss = column(rows, "jobs"), column(rows, "rss")
-    resident = fit.slope(jobs, rss)
+    resident = rate(jobs, rss)
     counted = [name for name in ("live", "uncounted") if name in leaking]
     if not counted:
         unseen = leaking == ["virtual"]
-        return fit.slope(jobs, column(rows, "virtual")) if unseen else resident
-    exact = fit.slope(jobs, rows[counted].sum(axis=1).to_numpy(dtype=float))
+        return rate(jobs, column(rows, "virtual")) if unseen else resident
+    exact = rate(jobs, rows[counted].sum(axis=1).to_numpy(dtype=float))
     # What reaches the memory limit is what is resident.
     disagree = abs(resident.rate - exact.rate) > RATES_DISAGREE * exact.rate
     return (
@@ -54,26 +56,33 @@ def _memory_rate(rows: pd.DataFrame, leaking: list[str]) -> fit.Slope:
 def measure(evidence: Evidence, leaking: list[Trend], limits: Limits) -> Leak:
     gauge, rise = leaking[0].gauge, leaking[0].rise
     assert rise
-    rows = evidence.window.iloc[rise.start :]
-    jobs, seconds = column(rows, "jobs"), column(rows, "time")
+    history = evidence.history
+    start = len(history) - len(evidence.window) + rise.start
+    rows = history.iloc[
+        start_of_pace(column(history, "jobs"), column(history, gauge.column), start) :
+    ]
+    steady = history.iloc[start:]
+    jobs = column(rows, "jobs")
     memory = _memory_rate(rows, [trend.gauge.column for trend in leaking])
     per_job = (
-        memory.rate
-        if gauge.resource == "memory"
-        else fit.slope(jobs, column(rows, gauge.column)).rate
+        memory.rate if gauge.resource == "memory" else rate(jobs, column(rows, gauge.column)).rate
     )
     # Production has no pauses for readings; a timer runs through them.
-    elapsed = seconds[-1] - seconds[0] if rise.driver == "time" else rows["seconds"].iloc[1:].sum()
-    jobs_per_second = float((jobs[-1] - jobs[0]) / elapsed)
+    elapsed = (
+        np.ptp(column(steady, "time"))
+        if rise.driver == "time"
+        else steady["seconds"].iloc[1:].sum()
+    )
+    jobs_per_second = float(np.ptp(column(steady, "jobs")) / elapsed)
     last = rows.iloc[-1]
     fds_per_job = per_job if gauge.resource == "fds" else 0
     times_left = [
-        max(0.0, float(limit - used)) / (rate * jobs_per_second)
-        for limit, used, rate in (
+        max(0.0, float(limit - used)) / (pace * jobs_per_second)
+        for limit, used, pace in (
             (limits.memory, last["rss"], memory.rate),
             (limits.fds, last["fds"], fds_per_job),
         )
-        if limit and rate > 0
+        if limit and pace > 0
     ]
     soonest = min(times_left, default=math.inf)
     return Leak(

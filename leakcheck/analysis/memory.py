@@ -33,10 +33,16 @@ def _why_not_level(trend: Trend, history: pd.DataFrame) -> str:
     if trend.rise and trend.rise.slowing:
         return f"Growth in {title} is slowing, but has not ended."
     if trend.rise and not trend.rise.above_noise:
-        return f"The floor of {title} rose {_amount(trend, trend.rise.amount)}, too little against its noise."
+        return (
+            f"The floor of {title} rose {_amount(trend, trend.rise.amount)}, too little against"
+            " its noise."
+        )
     floor = shape.floor_of(column(history, trend.gauge.column))
     if late := floor[-1] - floor[shape.index_at(column(history, "jobs"), 1 / 4)]:
-        return f"The floor of {title} rose {_amount(trend, late)} in steps too few to call a leak and too late to call a plateau."
+        return (
+            f"The floor of {title} rose {_amount(trend, late)} in steps too few to call a leak"
+            " and too late to call a plateau."
+        )
     return f"The floor of {title} has been level for too few readings."
 
 
@@ -82,7 +88,8 @@ def _judge_leak(case: Case, leaking: list[Trend]) -> Memory:
     assert rise
     reasons = [
         f"After GC and quiet, {trend.gauge.title} rose {_amount(trend, rise.amount)} over the last"
-        f" {case.jobs - found.since_job:,} jobs, all along and without slowing."
+        f" {case.jobs - case.evidence.window['jobs'].iloc[rise.start]:,} jobs, all along and"
+        " without slowing."
     ]
     if found.driver == "time":
         reasons.append(
@@ -90,7 +97,8 @@ def _judge_leak(case: Case, leaking: list[Trend]) -> Memory:
         )
     if case.manifest.exact and found.gauge in ("uncounted", "rss", "virtual"):
         reasons.append(
-            "Live bytes stayed level: it is raw mmap, another allocator, a child process or fragmentation."
+            "Live bytes stayed level: it is raw mmap, another allocator, a child process or"
+            " fragmentation."
         )
     if case.manifest.caches:
         reasons.append("It goes on with the declared caches emptied.")
@@ -106,7 +114,10 @@ def _judge_leak(case: Case, leaking: list[Trend]) -> Memory:
         if limit and _under(limit, found, found.interval[0]):
             doubt = "Its interval lies on both sides of --max-leak."
         elif bound and not case.manifest.caches and leak.held_growth(case.samples) <= bound:
-            doubt = f"That is still under the documented bound of {format_size(bound)}, so it may be the cache filling."
+            doubt = (
+                f"That is still under the documented bound of {format_size(bound)}, so it may be"
+                " the cache filling."
+            )
     if not at_limit and leak.held_growth(case.samples) < leak.MUCH_MEMORY:
         doubt = doubt or case.too_few_jobs
     watched = at_limit or leak.horizon_reached(case.samples)
@@ -137,7 +148,10 @@ def _too_coarse(case: Case, resolution: float, outside: float) -> str | None:
     limit, worst = case.profile.gates.max_leak, max(resolution, outside)
     per_hour = worst * case.jobs / case.age * HOUR
     if limit and (value := worst if limit.per == "job" else per_hour) >= limit.bytes:
-        return f"The run resolves only {format_size(value)}/{limit.per}, which does not prove --max-leak."
+        return (
+            f"The run resolves only {format_size(value)}/{limit.per}, which does not prove"
+            " --max-leak."
+        )
     if not limit and resolution > COARSEST_RESOLUTION:
         return f"Memory is too noisy: a leak of {format_size(resolution)}/job could hide in it."
     return None
@@ -158,10 +172,16 @@ def _allocator_notices(samples: pd.DataFrame) -> tuple[Notice, ...]:
     free = samples["rss"] - samples["live"] - samples["uncounted"]
     notices = []
     if (gained := free.iloc[-1] - free.iloc[0]) >= FRAGMENTED:
-        message = f"{format_size(gained)} of RSS is free space that the allocator keeps (arenas, fragmentation)."
+        message = (
+            f"{format_size(gained)} of RSS is free space that the allocator keeps (arenas,"
+            " fragmentation)."
+        )
         notices.append(Notice("allocator_retention", message))
     if retention.mostly_garbage(samples):
-        message = f"Up to {format_size(samples['garbage'].max())} of cyclic garbage waits for the collector."
+        message = (
+            f"Up to {format_size(samples['garbage'].max())} of cyclic garbage waits for the"
+            " collector."
+        )
         notices.append(Notice("cyclic_garbage", message))
     return tuple(notices)
 
@@ -192,14 +212,18 @@ def _judge_level(case: Case, tolerated: Leak | None = None) -> Memory:
         )
     )
     if tolerated:
-        reason = f"Memory grows by {format_size(tolerated.bytes_per_job)}/job, which is within the tolerance."
+        reason = (
+            f"Memory grows by {format_size(tolerated.bytes_per_job)}/job, which is within the"
+            " tolerance."
+        )
     elif case.manifest.caches:
         reason = "With the declared caches emptied, nothing else grows."
     else:
         start = max(trend.plateau.start for trend in trends if trend.plateau)
         level = case.evidence.history.iloc[start:]
         reason = (
-            f"After GC and quiet, memory and handles were level for the last {case.jobs - level['jobs'].iloc[0]:,}"
+            "After GC and quiet, memory and handles were level for the last"
+            f" {case.jobs - level['jobs'].iloc[0]:,}"
             f" jobs ({format_duration(level['time'].iloc[-1] - level['time'].iloc[0])})."
         )
     return Memory(

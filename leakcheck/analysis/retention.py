@@ -78,4 +78,6 @@ def find_saturation(
         else None
     )
     safe = min((max(1, int(n)) for n in (knee, fitting) if n is not None), default=None)
-    return Saturation("in_flight", int(by_level.max()), int(by_level.idxmax()), per_job, safe)
+    return Saturation(
+        "in_flight", int(by_level.max()), int(by_level.index[by_level.argmax()]), per_job, safe
+    )

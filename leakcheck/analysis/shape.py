@@ -57,12 +57,12 @@ def index_at(x: Series, share: float) -> int:
     return int(np.searchsorted(x, x[0] + share * (x[-1] - x[0]), side="right")) - 1
 
 
-def _typical_rises(x: Series, floor: Series) -> Series:
+def typical_rises(x: Series, floor: Series) -> Series:
     """Each step's rise, with the steepest few held to the pace of the next."""
     steps = np.diff(x)
     rates = np.diff(floor) / steps
     spared = min(OUTSIZED_STEPS, len(rates) // BLOCKS)
-    return np.minimum(rates, np.sort(rates)[-1 - spared]) * steps
+    return np.asarray(np.minimum(rates, np.sort(rates)[-1 - spared]) * steps)
 
 
 def _climbs_throughout(x: Series, rises: Series) -> bool:
@@ -78,10 +78,10 @@ def _rise_from(
 ) -> Rise | None:
     jobs, seconds, values = jobs[start:], seconds[start:], values[start:]
     floor = floor_of(values)
-    rises = _typical_rises(jobs, floor)
+    rises = typical_rises(jobs, floor)
     if rises.sum() < least or not _climbs_throughout(jobs, rises):
         return None
-    by_jobs, by_time = fit.pace(jobs, rises), fit.pace(seconds, _typical_rises(seconds, floor))
+    by_jobs, by_time = fit.pace(jobs, rises), fit.pace(seconds, typical_rises(seconds, floor))
     pace, other = sorted((by_jobs, by_time), key=lambda each: each.scatter)
     driver = "jobs" if pace is by_jobs else "time"
     return Rise(

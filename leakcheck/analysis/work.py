@@ -49,7 +49,10 @@ def why_unmeasured(samples: pd.DataFrame, manifest: Manifest) -> str | None:
                 if not alone["failed"].any() and part["concurrency"].min() > 1
                 else ""
             )
-            return f"{rate:.0%} of {which} failed.{hint} The commonest error:\n{_commonest_error(manifest)}"
+            return (
+                f"{rate:.0%} of {which} failed.{hint} The commonest"
+                f" error:\n{_commonest_error(manifest)}"
+            )
     return None
 
 
@@ -67,6 +70,7 @@ def notices(samples: pd.DataFrame, manifest: Manifest) -> Iterator[Notice]:
     if missed > UNDELIVERED_SHARE * due:
         yield Notice(
             "undelivered_load",
-            f"{missed:,} of {due:,} arrivals ({missed / due:.0%}) never started, as every worker was busy."
+            f"{missed:,} of {due:,} arrivals ({missed / due:.0%}) never started, as every worker"
+            " was busy."
             " Lower --rate or raise --concurrency.",
         )

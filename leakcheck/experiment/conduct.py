@@ -38,7 +38,7 @@ def new_run_folder() -> Path:
 
 
 def _manifest(profile: Profile, mode: str) -> Manifest:
-    machine = {
+    machine: dict[str, object] = {
         "platform": platform.platform(),
         "cpus": os.cpu_count(),
         "python": platform.python_version(),
@@ -59,12 +59,14 @@ def _describe_instruments(session: Session) -> None:
     if not target.tree.linux:
         session.note(
             "not_linux",
-            "Outside Linux, memory is psutil's RSS: shared pages count in each process, and swap not at all.",
+            "Outside Linux, memory is psutil's RSS: shared pages count in each process, and swap"
+            " not at all.",
         )
     if not manifest.exact:
         session.note(
             "no_exact_counters",
-            "Native allocations have no exact counter here, so they are judged by RSS, at a coarser resolution.",
+            "Native allocations have no exact counter here, so they are judged by RSS, at a"
+            " coarser resolution.",
         )
 
 

@@ -49,7 +49,8 @@ class Monitor:
         if self.rss > max(self.stop * RUNAWAY_SHARE, self.stop + RUNAWAY_BYTES):
             raise WorkloadError(
                 f"Memory reached {format_size(self.rss)}, far past the safety stop of"
-                f" {format_size(self.stop)}, with no new job started. Raise --max-memory or lower the concurrency."
+                f" {format_size(self.stop)}, with no new job started. Raise --max-memory or lower"
+                " the concurrency."
             )
 
     def flush(self) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from leakcheck.analysis import work
 from leakcheck.analysis.capacity import steps
 from leakcheck.analysis.gauges import GAUGES
-from leakcheck.analysis.leak import horizon_reached
 from leakcheck.analysis.memory import EARLY_SECONDS, judge_memory
 from leakcheck.experiment import confirm, soak
 from leakcheck.experiment.session import Session

@@ -56,7 +56,7 @@ class Settler:
         return self.read()
 
     def settle(self, latest: float, rest: float = 0.0) -> Settled:
-        """Waits, until `latest` at most, for `rest` seconds without a fall or for the last floor."""
+        """Waits for the last floor, or for a spell without a fall; until `latest` at most."""
         began = time.monotonic()
         before_gc = self.live()
         first = reading = lowest = self.collect_and_read()

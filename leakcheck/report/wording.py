@@ -38,7 +38,10 @@ def headline(findings: Findings) -> str:
     if memory.verdict == Verdict.INCONCLUSIVE:
         return "this run cannot tell, so it does not pass"
     if cache := memory.cache:
-        return f"memory {'will level' if cache.projected else 'levels'} off {format_size(cache.bytes)} above its baseline"
+        return (
+            f"memory {'will level' if cache.projected else 'levels'} off"
+            f" {format_size(cache.bytes)} above its baseline"
+        )
     if memory.saturation:
         return "memory follows the load, and comes back"
     return f"no leak above {format_size(memory.resolution or 0)} per job"
@@ -61,7 +64,10 @@ def _leak(leak: Leak) -> str:
 
 
 def _cache(cache: Cache) -> str:
-    text = f"{format_size(cache.bytes)}, {'projected for ' + ', '.join(cache.containers) if cache.projected else 'measured'}"
+    text = (
+        f"{format_size(cache.bytes)},"
+        f" {'projected for ' + ', '.join(cache.containers) if cache.projected else 'measured'}"
+    )
     return text + (f"; documented bound {format_size(cache.bound)}" if cache.bound else "")
 
 
@@ -69,7 +75,10 @@ def _saturation(found: Saturation) -> str:
     if found.bytes_per_concurrent_job is None:
         return f"a backlog of up to {format_size(found.bytes)}, which drained in the quiet"
     each = format_size(found.bytes_per_concurrent_job)
-    return f"{each} per concurrent job; {format_size(found.bytes)} at a concurrency of {found.concurrency}"
+    return (
+        f"{each} per concurrent job; {format_size(found.bytes)} at a concurrency of"
+        f" {found.concurrency}"
+    )
 
 
 def _capacity(capacity: Capacity) -> str:
@@ -114,7 +123,10 @@ def evidence(recording: Recording, findings: Findings) -> Iterator[tuple[str, st
         )
         if findings.capacity:
             yield "Capacity", _capacity(findings.capacity)
-        horizon = f"{samples['jobs'].iloc[-1]:,} jobs in {format_duration(samples['time'].iloc[-1] - samples['time'].iloc[0])}"
+        horizon = (
+            f"{samples['jobs'].iloc[-1]:,} jobs in"
+            f" {format_duration(samples['time'].iloc[-1] - samples['time'].iloc[0])}"
+        )
         if memory.resolution and not memory.leak:
             horizon += f"; a leak of {format_size(memory.resolution)}/job would have shown"
         yield "Horizon", horizon
@@ -140,12 +152,18 @@ def _after_cache(cache: Cache, findings: Findings) -> str:
         return f"Make the cache smaller, or document a larger bound:\n{profile_lines(cache)}"
     if cache.bound:
         return "Nothing to fix: the cache is within its documented bound."
-    return f"This is no leak. Document the bound in the profile, so that it is checked:\n{profile_lines(cache)}"
+    return (
+        "This is no leak. Document the bound in the profile, so that it is"
+        f" checked:\n{profile_lines(cache)}"
+    )
 
 
 def _after_saturation(found: Saturation) -> str:
     if found.cause == "backlog":
-        return "Do not hunt a leak. Work arrives faster than it is consumed: bound the queue, or add consumers."
+        return (
+            "Do not hunt a leak. Work arrives faster than it is consumed: bound the queue, or"
+            " add consumers."
+        )
     safe = (
         f" Keep concurrency at {found.safe_concurrency:,} or below."
         if found.safe_concurrency

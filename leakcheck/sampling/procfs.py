@@ -12,7 +12,8 @@ TICKS = os.sysconf("SC_CLK_TCK")
 THREAD_HEAP = 64 * MIB  # glibc aligns each thread arena's heaps to this
 FIELD = re.compile(rb"^(\w+):\s+(\d+)", re.MULTILINE)
 PRIVATE_MAPPING = re.compile(
-    rb"(?<![0-9a-f])([0-9a-f]+)-[0-9a-f]+ rw-p 0+ 00:00 0 +(\[heap\])?\n(?:.+\n)+?Anonymous: +(\d+) kB\n"
+    rb"([0-9a-f]+)-[0-9a-f]+ rw-p 0+ 00:00 0 +(\[heap\])?\n"
+    rb"(?:.+\n)+?Anonymous: +(\d+) kB\n"
     rb"(?:.+\n)*?Swap: +(\d+) kB\n(?:.+\n)*?VmFlags:(.*)"
 )
 ANONYMOUS_WRITABLE = b" rw-p 00000000 00:00 0 "
@@ -63,7 +64,7 @@ def read(pid: int, counters: Counters) -> Reading:
     if b"VmSize" not in status:  # a zombie holds only its place in the process table
         return Reading(processes=1)
     totals = _fields(pid, "smaps_rollup")
-    # Lazily freed pages stay resident though they are free; swapped pages leave though they are not.
+    # Lazily freed pages stay resident, and leaked pages that were swapped out do not.
     freed = totals.get(b"LazyFree", 0)
     shared_once = totals[b"Pss"] - totals.get(b"Pss_File", 0) + totals[b"SwapPss"] - freed
     # Unlike PSS, this does not creep as a forked worker copies its parent's pages.

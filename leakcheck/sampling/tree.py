@@ -72,7 +72,8 @@ class ProcessTree:
             except DENIED:
                 if self._runs(pid):
                     raise WorkloadError(
-                        f"This user may not read the memory of process {pid}. Run leakcheck as its owner."
+                        f"This user may not read the memory of process {pid}. Run leakcheck as"
+                        " its owner."
                     ) from None
         return readings
 

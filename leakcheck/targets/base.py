@@ -105,7 +105,7 @@ class Target(ABC):
             for cache in caches:
                 entries, capacity = sums.get(cache["name"], (0, 0))
                 sums[cache["name"]] = (entries + cache["entries"], capacity + cache["capacity"])
-        return [DeclaredCache(name, *sizes) for name, sizes in sums.items()]  # type: ignore[arg-type]
+        return [DeclaredCache(name, *sizes) for name, sizes in sums.items()]
 
     def clear_cache(self, name: str) -> None:
         self.ask("clear_cache", name=name)

@@ -34,7 +34,8 @@ def _importable(function: Callable[..., object]) -> str:
     name, file = profile.name_of(function), getattr(module, "__file__", None)
     if not file or getattr(module, name, None) is not function:
         raise UsageError(
-            f"--python needs a function that it can import, and {name} is not at the top of a module."
+            f"--python needs a function that it can import, and {name} is not at the top of a"
+            " module."
         )
     return f"{file}:{name}"
 

@@ -51,7 +51,7 @@ def work():
 
 @kind("stable")
 def healthy():
-    {"number": next(numbers), "text": str(work())}  # noqa: B018
+    {"number": next(numbers), "text": str(work())}
 
 
 @kind("stable")

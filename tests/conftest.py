@@ -1,0 +1,42 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+WORKLOADS = Path(__file__).parent / "workloads"
+COMMAND = [sys.executable, "-m", "leakcheck"]
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def cli(*arguments, **options):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=330, **options)
+
+
+def cli_json(mode, *arguments, **options):
+    done = cli(mode, "--json", *arguments, **options)
+    result = json.loads(done.stdout)
+    assert result["exit_code"] == done.returncode, done.stderr
+    assert result["passed"] == (done.returncode == 0)
+    return result
+
+
+def app(source, name="app.py"):
+    Path(name).write_text(source)
+    return f"{name}:job"
+
+
+def still_running(processes):
+    _, alive = psutil.wait_procs(processes, timeout=10)
+    return [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]

@@ -1,0 +1,25 @@
+"""Every kind of leak and non-leak, in real processes. `benchmarks/kinds.py` uses full budgets."""
+
+import pytest
+from conftest import WORKLOADS, cli_json
+from workloads.kinds import KINDS, faults
+
+# These need time to show their nature; the rest are cut short to keep the suite quick.
+BUDGETS = {
+    "rare_bursts": "20s",
+    "entries_that_expire": "15s",
+    "lru_too_large_to_fill": "12s",
+    "behind_a_filling_cache": "12s",
+    "late_initialisation": "30s",
+    "finite_memo": "30s",
+    "draining_backlog": "20s",
+    "shared_mmap_to_the_limit": "60s",
+    "fragmentation": "10s",
+}
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_kind(name):
+    mode, budget = ("step", "60s") if "knee" in KINDS[name] else ("soak", BUDGETS.get(name, "7s"))
+    result = cli_json(mode, f"{WORKLOADS / 'kinds.py'}:{name}", "--budget", budget)
+    assert faults(name, result) == []

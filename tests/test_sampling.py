@@ -1,0 +1,35 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from leakcheck.model.units import MIB
+from leakcheck.sampling.limits import cgroup_limits
+from leakcheck.sampling.tree import ProcessTree, total
+
+FORKS = """import os, sys
+block = bytearray(100 * 2**20)
+os.fork() and os.fork() and print(flush=True)
+sys.stdin.read()"""
+
+
+@pytest.mark.parametrize(("linux", "copies"), [(True, 1), (False, 3)])
+def test_a_tree_counts_shared_pages_once_on_linux(linux, copies):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", FORKS], **pipes) as parent:
+        parent.stdout.readline()
+        tree = ProcessTree(parent.pid, with_root=True, linux=linux)
+        reading = total(tree.read({}).values())
+        assert os.getpid() not in tree.pids()
+        assert (reading.processes, reading.rss // (100 * MIB)) == (3, copies)
+        assert tree.glance()[0] == pytest.approx(reading.rss, rel=0.05)
+
+
+def test_every_limit_up_the_cgroup_tree_counts(tmp_path):
+    for folder, limit in (("pod", "1000"), ("pod/app", "max")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "memory.max").write_text(limit)
+        (tmp_path / folder / "memory.current").write_text("400")
+        (tmp_path / folder / "memory.stat").write_text("anon 300\ninactive_file 100\n")
+    assert list(cgroup_limits("0::/pod/app\n", tmp_path)) == [(1000, 700)]
