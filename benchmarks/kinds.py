@@ -1,30 +1,51 @@
-"""Score leakcheck at default settings on the test suite's kinds of workload.
+"""Score leakcheck at default settings on the test suite's workloads of known answer.
 
-Usage: python benchmarks/kinds.py [run|soak|step] [NAME...]
+Usage: python benchmarks/kinds.py functions|services|browser|NAME...
+A name is a function's, or SERVER/PATH, or browser/JOB.
 """
 
 import json
-import runpy
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-WORKLOADS = Path(__file__).parents[1] / "tests" / "workloads" / "kinds.py"
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from workloads import kinds, pages, services
+
+COMMON = ("healthy", "leak", "lru", "hungry", "pool")
+GROUPS = {
+    "functions": list(kinds.KINDS),
+    "services": [
+        *(f"{server}/{path}" for server in ("flask", "fastapi", "node") for path in COMMON),
+        *("flask/native", "flask/rare", "flask/tiny", "fastapi/tiny", "node/buffer", "node/rare"),
+        *("recycled/leak", "recycled/healthy"),
+    ],
+    "browser": [f"browser/{job}" for job in pages.JOBS],
+}
 
 
-def main(mode="run", *names):
-    kinds = runpy.run_path(str(WORKLOADS))
+def arguments_and_truth(name):
+    server, _, path = name.partition("/")
+    if server == "browser":
+        return [f"{pages.__file__}:{path}", "--browser", "kept"], pages.JOBS[path]
+    if path:
+        return services.arguments(server, path), services.PATHS[path]
+    return [f"{kinds.__file__}:{name}"], kinds.KINDS[name]
+
+
+def main(*wanted):
     folder, wrong = tempfile.mkdtemp(prefix="leakcheck-kinds-"), 0
-    names = names or list(kinds["KINDS"])
+    names = [name for each in wanted or GROUPS for name in GROUPS.get(each, [each])]
     for name in names:
-        command = ["leakcheck", mode, f"{WORKLOADS}:{name}", "--json", "--out", f"{folder}/{name}"]
+        arguments, truth = arguments_and_truth(name)
+        command = ["leakcheck", "run", "--json", "--out", f"{folder}/{name}", *arguments]
         started = time.monotonic()
-        result = json.loads(
-            subprocess.run([sys.executable, "-m", *command], capture_output=True).stdout
-        )
-        faults = kinds["faults"](name, result)
+        done = subprocess.run([sys.executable, "-m", *command], capture_output=True)
+        result = json.loads(done.stdout)
+        faults = kinds.faults(truth, result)
         wrong += bool(faults)
         rate = (result["leak"] or {}).get("bytes_per_job", 0)
         print(

@@ -4,9 +4,9 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # importing typing would slow `leakcheck --help`
 if TYPE_CHECKING:
-    from leakcheck.api import Diagnosis, UsageError, analyze, run, soak, step
+    from leakcheck.api import Diagnosis, UsageError, analyze, run, soak, step, watch
 
-__all__ = ["Diagnosis", "UsageError", "analyze", "run", "soak", "step"]
+__all__ = ["Diagnosis", "UsageError", "analyze", "run", "soak", "step", "watch"]
 
 
 def __getattr__(name: str) -> object:

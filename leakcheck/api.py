@@ -12,7 +12,7 @@ from rich.console import Console, Group
 from leakcheck.analysis.capacity import steps
 from leakcheck.analysis.judge import judge
 from leakcheck.experiment.conduct import conduct, new_run_folder
-from leakcheck.experiment.session import Progress
+from leakcheck.experiment.monitor import Progress
 from leakcheck.model.errors import UsageError
 from leakcheck.profile import build_profile, existing
 from leakcheck.recording import MANIFEST, Recording
@@ -22,9 +22,19 @@ from leakcheck.report.summary import summarise
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["Diagnosis", "Interrupted", "UsageError", "analyze", "diagnose", "run", "soak", "step"]
+__all__ = [
+    "Diagnosis",
+    "Interrupted",
+    "UsageError",
+    "analyze",
+    "diagnose",
+    "run",
+    "soak",
+    "step",
+    "watch",
+]
 
-TargetLike = str | Path | Callable[..., object]
+TargetLike = str | Path | Callable[..., object] | None
 
 
 class Diagnosis:
@@ -60,6 +70,11 @@ class Diagnosis:
     def steps(self) -> pd.DataFrame:
         """The samples that followed a step of the step load."""
         return steps(self._recording.samples)
+
+    @property
+    def processes(self) -> pd.DataFrame:
+        """One row for each process in each sample."""
+        return self._recording.processes.copy()
 
     @property
     def jobs(self) -> pd.DataFrame:
@@ -105,7 +120,7 @@ def diagnose(
 ) -> Diagnosis:
     """What `run`, `step` and `soak` share. The budget counts from `began`, a monotonic time."""
     began = began or time.monotonic()
-    profile = build_profile(target, options)
+    profile = build_profile(target, options, watching=mode == "watch")
     folder = Path(out) if out else new_run_folder()
     was_empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     try:
@@ -121,19 +136,24 @@ def diagnose(
     return analyze(folder)
 
 
-def run(target: TargetLike, **options: Any) -> Diagnosis:
+def run(target: TargetLike = None, **options: Any) -> Diagnosis:
     """Steps the load, then soaks. Options are the command line's, with underscores."""
     return diagnose("run", target, **options)
 
 
-def step(target: TargetLike, **options: Any) -> Diagnosis:
+def step(target: TargetLike = None, **options: Any) -> Diagnosis:
     """Steps the load up and down until the verdict is clear."""
     return diagnose("step", target, **options)
 
 
-def soak(target: TargetLike, **options: Any) -> Diagnosis:
+def soak(target: TargetLike = None, **options: Any) -> Diagnosis:
     """Holds the load constant until the verdict is clear."""
     return diagnose("soak", target, **options)
+
+
+def watch(**options: Any) -> Diagnosis:
+    """Observes `pid=`, or starts and observes `command=`, until it or the budget ends."""
+    return diagnose("watch", None, **options)
 
 
 def analyze(path: str | Path) -> Diagnosis:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import json
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
 from leakcheck.model.errors import UsageError
-from leakcheck.model.records import Checkpoint, Manifest, Reading, TracePoint, Work
+from leakcheck.model.records import Checkpoint, Manifest, ProcessRow, Reading, TracePoint, Work
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 OUTPUT = "output.log"
+FREE_TEXT = ("fault", "last_output", "errors", "notices")  # where a workload's words can get in
 MAX_STORED_JOBS = 20_000_000  # about 100 MB; past it, each sample's aggregates stand in
 
 ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string(), bool: pa.bool_()}
@@ -35,6 +36,7 @@ def _schema(*records: type) -> pa.Schema:
 
 SCHEMAS = {
     "samples": _schema(Checkpoint, Reading, Work),
+    "processes": _schema(ProcessRow, Reading),
     "trace": _schema(TracePoint),
     # Differences compress several times better than three clock readings would.
     "jobs": pa.schema(
@@ -67,6 +69,7 @@ class Recording:
     folder: Path
     manifest: Manifest
     samples: pd.DataFrame
+    processes: pd.DataFrame
 
     @classmethod
     def open(cls, folder: Path) -> "Recording":
@@ -95,7 +98,7 @@ class Recording:
                 f"{folder} is damaged: samples.arrows holds {len(samples)} of its"
                 f" {manifest.samples} rows."
             )
-        return cls(folder, manifest, samples)
+        return cls(folder, manifest, samples, _read_table(folder, "processes"))
 
     @functools.cached_property
     def trace(self) -> pd.DataFrame:
@@ -124,7 +127,7 @@ class Recording:
 class Recorder:
     """Saves a run as it goes, so that whatever ends it, the run so far opens."""
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, folder: Path, manifest: Manifest, redact: Callable[[str], str]) -> None:
         if folder.is_dir() and any(folder.iterdir()):
             raise UsageError(
                 f"--out: {folder} is not empty. Choose a new folder; none is overwritten."
@@ -143,12 +146,14 @@ class Recorder:
             )
             for name, file in self._files.items()
         }
-        self._samples: list[pa.RecordBatch] = []
+        self._redact = redact
+        self._kept: dict[str, list[pa.RecordBatch]] = {"samples": [], "processes": []}
         self._saved_manifest = ""
         self.save_manifest()
 
     def save_manifest(self) -> None:
         document = _manifest_type().dump_python(self.manifest, mode="json")
+        document |= {key: self._redacted(document[key]) for key in FREE_TEXT}
         text = json.dumps({"format": FORMAT, **document}, indent=1)
         if text != self._saved_manifest:
             draft = self.folder / f"{MANIFEST}.part"
@@ -156,16 +161,34 @@ class Recorder:
             draft.replace(self.folder / MANIFEST)
             self._saved_manifest = text
 
+    def _redacted(self, value: object) -> object:
+        if isinstance(value, dict):
+            return {
+                key: each if key in ("code", "category") else self._redacted(each)
+                for key, each in value.items()
+            }
+        if isinstance(value, list):
+            return [self._redacted(each) for each in value]
+        return self._redact(value) if isinstance(value, str) else value
+
     def add_sample(self, checkpoint: Checkpoint, reading: Reading, work: Work) -> None:
-        row = vars(checkpoint) | vars(reading) | vars(work)
-        self._samples.append(pa.RecordBatch.from_pylist([row], SCHEMAS["samples"]))
         self.save_manifest()
-        self._append("samples", self._samples[-1])
+        self._add_rows("samples", [vars(checkpoint) | vars(reading) | vars(work)])
+
+    def add_processes(
+        self,
+        at: Checkpoint,
+        readings: Mapping[int, Reading],
+        describe: Callable[[int], tuple[str, str]],
+    ) -> None:
+        rows = (
+            vars(ProcessRow(at.time, at.jobs, pid, *describe(pid))) | vars(reading)
+            for pid, reading in readings.items()
+        )
+        self._add_rows("processes", list(rows))
 
     def add_trace(self, points: list[TracePoint]) -> None:
-        self._append(
-            "trace", pa.RecordBatch.from_pylist([vars(p) for p in points], SCHEMAS["trace"])
-        )
+        self._add_rows("trace", [vars(point) for point in points])
 
     def add_jobs(self, columns: Mapping[str, NDArray[np.integer]]) -> None:
         if room := MAX_STORED_JOBS - self.stored_jobs:
@@ -174,19 +197,30 @@ class Recorder:
             self.stored_jobs += len(batch)
 
     def samples(self) -> pd.DataFrame:
-        table = pa.Table.from_batches(self._samples, SCHEMAS["samples"]).combine_chunks()
-        self._samples = table.to_batches()
+        return self._so_far("samples")
+
+    def processes(self) -> pd.DataFrame:
+        return self._so_far("processes")
+
+    def _so_far(self, name: str) -> pd.DataFrame:
+        table = pa.Table.from_batches(self._kept[name], SCHEMAS[name]).combine_chunks()
+        self._kept[name] = table.to_batches()
         frame: pd.DataFrame = table.to_pandas(use_threads=False)
         return frame
+
+    def _add_rows(self, name: str, rows: list[dict[str, object]]) -> None:
+        batch = pa.RecordBatch.from_pylist(rows, SCHEMAS[name])
+        self._kept.get(name, []).append(batch)
+        self._append(name, batch)
 
     def close(self, output: str) -> None:
         for name, writer in self._writers.items():
             writer.close()
             self._files[name].close()
-        self.manifest.samples = sum(map(len, self._samples))
+        self.manifest.samples = sum(map(len, self._kept["samples"]))
         self.save_manifest()
         if output:
-            (self.folder / OUTPUT).write_text(output)
+            (self.folder / OUTPUT).write_text(self._redact(output))
 
     def _append(self, name: str, batch: pa.RecordBatch) -> None:
         self._writers[name].write_batch(batch)

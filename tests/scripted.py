@@ -45,9 +45,11 @@ def samples(readings=80, jobs=JOBS, seed=0, **series):
 
 def findings(frame, ending=Ending.BUDGET, caches=(), **options):
     profile = with_options({}, options).to_record()
-    manifest = Manifest(profile, "soak", "", {}, Limits(8 * GIB, 1024), exact=True, ending=ending)
+    manifest = Manifest(
+        profile, "soak", "", {}, Limits(8 * GIB, 1024), exact=True, collected=True, ending=ending
+    )
     manifest.caches = list(caches)
-    return judge(Recording(Path(), manifest, frame))
+    return judge(Recording(Path(), manifest, frame, frame[:0]))
 
 
 def step_samples(throughput, levels):

@@ -22,4 +22,4 @@ BUDGETS = {
 def test_kind(name):
     mode, budget = ("step", "60s") if "knee" in KINDS[name] else ("soak", BUDGETS.get(name, "7s"))
     result = cli_json(mode, f"{WORKLOADS / 'kinds.py'}:{name}", "--budget", budget)
-    assert faults(name, result) == []
+    assert faults(KINDS[name], result) == []

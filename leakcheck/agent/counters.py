@@ -80,7 +80,7 @@ class Heap:
         return {
             "live": sum(live for live, _ in counts),
             "mapped": sum(mapped for _, mapped in counts),
-            "counts_malloc": self._malloc is not None,
+            **dict.fromkeys(("counts_malloc", "exact"), self._malloc is not None),
         }
 
     def collect(self) -> None:

@@ -1,6 +1,7 @@
 """The questions that a controller may ask of any Python process with an agent."""
 
 import contextlib
+import json
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -26,3 +27,11 @@ def handlers() -> dict[str, Callable[..., Any]]:
         "growing_caches": caches.growing,
         "clear_cache": caches.clear,
     }
+
+
+def answer(handlers: dict[str, Callable[..., Any]], line: bytes) -> dict[str, object]:
+    name, arguments = json.loads(line)
+    try:
+        return {"reply": handlers[name](**arguments)}
+    except Exception as error:
+        return {"crashed": f"{type(error).__name__}: {error}"}

@@ -11,7 +11,8 @@ import threading
 import traceback
 from typing import Any
 
-from . import inspection, workload
+from . import command, inspection, workload
+from .browser import Browser
 from .driver import Driver, EventLoop, Function
 from .failures import describe
 from .journal import Journal
@@ -30,7 +31,8 @@ def _with_state(role: str, function: Function, state: tuple[Any, ...]) -> Functi
             signature.bind(*arguments)
             return functools.partial(function, *arguments) if arguments else function
     raise workload.BadTarget(
-        f"The {role} takes {signature}. It may take nothing, or the value that --setup returns."
+        f"The {role} takes {signature}. It may take nothing, the value that --setup returns,"
+        " or with --browser a page."
     )
 
 
@@ -53,6 +55,7 @@ class Agent:
         self._deadline = memoryview(mmap.mmap(deadline, 8)).cast("q")
         self._sending = threading.Lock()
         self._events = EventLoop()
+        self._browser: Browser | None = None
         self._teardown: Function = lambda: None
 
     def send(self, event: str, value: object = None) -> None:
@@ -63,7 +66,11 @@ class Agent:
     def prepare(self) -> Driver:
         order = json.loads(self._commands.readline())
         functions = workload.load(order["references"], order["pickled"], order["path"])
-        job, state = functions["job"], ()
+        job, state = functions.get("job") or functools.partial(command.run, order["command"]), ()
+        if order["browser"]:
+            self._browser = Browser(job, order["browser"] == "fresh", order["chromium"])
+            self._events.finish(self._browser.open(order["workers"]))
+            job = self._browser.job
         if "setup" in functions:
             setup = _with_state("set-up", functions["setup"], ())
 
@@ -89,17 +96,19 @@ class Agent:
             "running_jobs": _running_jobs,
             "teardown": lambda: driver.on_first_worker(self.tear_down),
         }
+        if browser := self._browser:
+            read, collect, finish = handlers["read"], handlers["collect"], self._events.finish
+            handlers["read"] = lambda: {**read(), **finish(browser.read())}
+            handlers["collect"] = lambda: finish(browser.collect()) or collect()
         self.send("ready", sys.version.split()[0])
         for line in self._commands:
-            name, arguments = json.loads(line)
-            try:
-                self.send("reply", handlers[name](**arguments))
-            except Exception as error:
-                self.send("crashed", describe(error))
+            self.send(*inspection.answer(handlers, line).popitem())
 
     def tear_down(self) -> None:
         try:
             self._events.finish(self._teardown())
+            if self._browser:
+                self._events.finish(self._browser.close())
         except BaseException as error:
             self.send("torn_down", describe(error))
         else:

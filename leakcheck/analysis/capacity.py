@@ -6,6 +6,7 @@ from leakcheck.model.findings import Capacity
 from leakcheck.model.records import Phase
 
 SHORTEST_STEP = 0.02  # seconds; four turns at the GIL
+DRIVER_BUSY = 0.8  # of one core
 NEAR_PEAK = 0.85  # of the best throughput: within a busy machine's noise
 
 
@@ -23,7 +24,7 @@ def best_visits(samples: pd.DataFrame) -> pd.DataFrame:
 
 def _bend(throughput: "pd.Series[float]") -> int:
     # Throughput over latency, which Little's law makes X²/N, peaks exactly at a pool's size.
-    sharp = throughput.index[(throughput**2 / throughput.index.to_numpy()).argmax()]
+    sharp = throughput.index.to_numpy()[(throughput**2 / throughput.index.to_numpy()).argmax()]
     # A gradual curve is still gaining at that peak.
     gradual = throughput[throughput >= NEAR_PEAK * throughput.max()].index[0]
     return max(int(sharp), int(gradual))
@@ -35,7 +36,10 @@ def find_capacity(samples: pd.DataFrame) -> Capacity | None:
         return None
     bend, highest = _bend(visits["throughput"]), int(visits.index[-1])
     throughput, p95 = float(visits["throughput"][bend]), float(visits["p95"][bend])
-    return Capacity(bend if bend < highest else None, throughput, p95, highest)
+    # Where the driver ran out of CPU first, the bend is its own and not the service's.
+    limited = bool(visits["driver_busy"].loc[bend:].max() >= DRIVER_BUSY)
+    knee = bend if bend < highest and not limited else None
+    return Capacity(knee, throughput, p95, highest, limited)
 
 
 def level_to_refine(samples: pd.DataFrame) -> int | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from leakcheck.analysis.memory import FINEST_RESOLUTION
+from leakcheck.analysis.case import FINEST_RESOLUTION
 from leakcheck.analysis.work import failure_rate, judged_load
 from leakcheck.model.findings import Capacity, Gate, Memory, Verdict
 from leakcheck.model.records import Limits
@@ -21,17 +21,22 @@ def _leak_gate(memory: Memory, samples: pd.DataFrame, limit: LeakRate | None) ->
     leak = memory.leak
     if leak and leak.resource != "memory":
         return Gate("leak", 0, leak.per_job, False, f"{leak.resource}/job")
-    limit = limit or LeakRate(memory.resolution or FINEST_RESOLUTION, "job")
+    watched, finest = not samples["jobs"].any(), memory.resolution or FINEST_RESOLUTION
+    limit = limit or (LeakRate(finest * HOUR, "hour") if watched else LeakRate(finest, "job"))
     value = leak.bytes_per_job if leak else memory.resolution
     if value is not None and limit.per == "hour":
-        jobs_per_hour = float(samples["jobs"].iloc[-1] / samples["time"].iloc[-1]) * HOUR
+        jobs_per_hour = (
+            HOUR if watched else float(samples["jobs"].iloc[-1] / samples["time"].iloc[-1]) * HOUR
+        )
         value = leak.bytes_per_hour if leak else value * jobs_per_hour
     passed = memory.verdict not in (Verdict.LEAK, Verdict.INCONCLUSIVE)
     return Gate("leak", limit.bytes, value, passed, f"B/{limit.per}")
 
 
 def _knee_gate(least: int, capacity: Capacity | None) -> Gate:
-    if capacity and (capacity.knee or capacity.highest_tried >= least):
+    if capacity and (
+        capacity.knee or (capacity.highest_tried >= least and not capacity.driver_limited)
+    ):
         reached = capacity.knee or capacity.highest_tried
         return Gate("knee", least, reached, reached >= least)
     return Gate("knee", least, None, False)

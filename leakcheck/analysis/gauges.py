@@ -8,8 +8,8 @@ import pandas as pd
 
 from leakcheck.analysis import shape
 from leakcheck.analysis.fit import Series
-from leakcheck.model.records import Phase
-from leakcheck.model.units import KIB, MIB
+from leakcheck.model.records import Ending, Manifest, Phase
+from leakcheck.model.units import KIB, MIB, format_size
 
 LEAST_READINGS = 6  # one for each block of a rise, and two for a fit with a residual
 LEAST_READINGS_AT_LIMIT = 4  # a few huge jobs can reach the safety stop
@@ -24,6 +24,10 @@ class Gauge:
     grain: float  # a rise up to this raises no doubt
     leeway: float  # an unsteady rise up to this passes, once it has been given time
     least_leak: float  # a steady rise is a leak from this amount
+    drifts: bool = False  # whether the tooling around a browser job adds to it
+
+    def amount(self, value: float) -> str:
+        return format_size(value) if self.resource == "memory" else f"{value:,.0f}"
 
 
 GAUGES = (
@@ -31,15 +35,23 @@ GAUGES = (
     Gauge("processes", "processes", "processes", 0, 2, 6),
     Gauge("threads", "threads", "threads", 0, 2, 6),
     Gauge("fds", "fds", "open descriptors", 0, 2, 6),
+    # A page's heap also holds compiled scripts and each tab's history.
+    Gauge("page_heap", "memory", "the pages' heaps", 64 * KIB, MIB, 4 * MIB),
     # Exact, but the interpreter's own tables resize now and then.
-    Gauge("live", "memory", "live bytes", 2 * KIB, 64 * KIB, 8 * KIB),
+    Gauge("live", "memory", "live bytes", 2 * KIB, 64 * KIB, 8 * KIB, drifts=True),
     # Stacks deepen by pages, and pymalloc's newest 1 MiB arena is touched bit by bit.
     Gauge(
-        "uncounted", "memory", "memory outside the counted allocators", 64 * KIB, 2 * MIB, 2 * MIB
+        "uncounted",
+        "memory",
+        "memory outside the counted allocators",
+        64 * KIB,
+        2 * MIB,
+        2 * MIB,
+        drifts=True,
     ),
     # These two move with the allocators' free space, so only a large, steady rise counts.
-    Gauge("rss", "memory", "RSS", math.inf, math.inf, 32 * MIB),
-    Gauge("virtual", "memory", "address space", math.inf, math.inf, 512 * MIB),
+    Gauge("rss", "memory", "RSS", math.inf, math.inf, 32 * MIB, drifts=True),
+    Gauge("virtual", "memory", "address space", math.inf, math.inf, 512 * MIB, drifts=True),
 )
 
 
@@ -78,8 +90,14 @@ def _history_and_window(samples: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFra
     return usable, usable[soaking] if soaking.any() else usable
 
 
-def _trend(gauge: Gauge, history: pd.DataFrame, window: pd.DataFrame, readings: int) -> Trend:
+def _trend(
+    gauge: Gauge, history: pd.DataFrame, window: pd.DataFrame, readings: int, drift: float
+) -> Trend:
     jobs, seconds, values = (column(history, name) for name in ("jobs", "time", gauge.column))
+    if drift := drift * gauge.drifts:
+        # Only growth beyond the drift counts; growth within it reads as level.
+        beyond = values - drift * (jobs - jobs[0])
+        values = beyond - np.minimum.accumulate(beyond)
     late = slice(len(history) - len(window), None)
     least = gauge.least_leak if math.isinf(gauge.grain) else max(gauge.grain, 1)
     rise = shape.find_rise(jobs[late], seconds[late], values[late], least, readings)
@@ -95,17 +113,19 @@ def _trend(gauge: Gauge, history: pd.DataFrame, window: pd.DataFrame, readings: 
     )
     if creep and creep.steady:
         return Trend(gauge, rise, None, at_rest=False, resolution=math.inf)
-    resolution = plateau.hidden / (jobs[-1] - jobs[plateau.start])
+    resolution = drift + plateau.hidden / (jobs[-1] - jobs[plateau.start])
     return Trend(gauge, rise, plateau, at_rest=bool(strict) and not rise, resolution=resolution)
 
 
-def gather(samples: pd.DataFrame, at_limit: bool) -> Evidence:
+def gather(samples: pd.DataFrame, manifest: Manifest) -> Evidence:
     history, window = _history_and_window(samples)
-    readings = LEAST_READINGS_AT_LIMIT if at_limit else LEAST_READINGS
+    readings = LEAST_READINGS_AT_LIMIT if manifest.ending == Ending.LIMIT else LEAST_READINGS
     if len(window) < readings:
         window = history
     if len(window) < readings:
         return Evidence(history, window, {})
     return Evidence(
-        history, window, {g.column: _trend(g, history, window, readings) for g in GAUGES}
+        history,
+        window,
+        {g.column: _trend(g, history, window, readings, manifest.drift) for g in GAUGES},
     )

@@ -14,11 +14,13 @@ from leakcheck.recording import Recording
 def judge(recording: Recording) -> Findings:
     samples, manifest = recording.samples, recording.manifest
     if samples.empty:
-        reason = manifest.fault or "The run ended before its first reading."
+        reason = (
+            manifest.fault or "The run ended before its first reading."
+        ) + manifest.last_output
         return Findings(error=reason, notices=tuple(manifest.notices))
     profile = Profile.model_validate(manifest.profile)
     capacity = find_capacity(samples)
-    memory = judge_memory(samples, manifest, profile, capacity)
+    memory = judge_memory(samples, recording.processes, manifest, profile, capacity)
     # Jobs that fail because a leak took what they need are part of the leak.
     exhausted = memory.verdict == Verdict.LEAK and manifest.ending == Ending.LIMIT
     error = None if exhausted else work.why_unmeasured(samples, manifest)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from leakcheck.analysis import fit
 from leakcheck.analysis.gauges import Evidence, Trend, column
+from leakcheck.analysis.lives import RecycledLeak
 from leakcheck.analysis.rate import rate, start_of_pace
 from leakcheck.model.findings import Leak
 from leakcheck.model.records import Limits
@@ -14,6 +15,7 @@ from leakcheck.model.units import GIB, HOUR, MIB
 
 # Growth often ends by itself, so a leak is named only after this long and one of these amounts.
 HORIZON_SECONDS = 18.0  # entries that expire within this are seen to
+UNCOLLECTED_HORIZON_SECONDS = 60.0  # a collector that is not forced may let its heap grow first
 HORIZON_JOBS = 500_000
 HORIZON_BYTES = 16 * MIB
 HORIZON_HANDLES = 200  # more than a pool usually holds
@@ -28,13 +30,18 @@ def held_growth(samples: pd.DataFrame) -> float:
     return float(held.max() - held[0])
 
 
-def horizon_reached(samples: pd.DataFrame) -> bool:
+def horizon_reached(samples: pd.DataFrame, collected: bool) -> bool:
     first, last = samples.iloc[0], samples.iloc[-1]
     growth = max(held_growth(samples), samples["rss"].max() - first["rss"])
     handles = max(last[name] - first[name] for name in ("fds", "threads", "processes"))
     ample = last["jobs"] >= HORIZON_JOBS or growth >= HORIZON_BYTES or handles >= HORIZON_HANDLES
     return bool(
-        growth >= MUCH_MEMORY or (ample and last["time"] - first["time"] >= HORIZON_SECONDS)
+        growth >= MUCH_MEMORY
+        or (
+            ample
+            and last["time"] - first["time"]
+            >= (HORIZON_SECONDS if collected else UNCOLLECTED_HORIZON_SECONDS)
+        )
     )
 
 
@@ -42,6 +49,8 @@ def _memory_rate(rows: pd.DataFrame, leaking: list[str]) -> fit.Slope:
     jobs, rss = column(rows, "jobs"), column(rows, "rss")
     resident = rate(jobs, rss)
     counted = [name for name in ("live", "uncounted") if name in leaking]
+    if leaking[0] == "page_heap":
+        return rate(jobs, column(rows, "page_heap"))
     if not counted:
         unseen = leaking == ["virtual"]
         return rate(jobs, column(rows, "virtual")) if unseen else resident
@@ -93,6 +102,26 @@ def measure(evidence: Evidence, leaking: list[Trend], limits: Limits) -> Leak:
         interval=(max(0.0, memory.low), max(0.0, memory.high)),
         bytes_per_hour=max(0.0, memory.rate) * jobs_per_second * HOUR,
         driver=rise.driver,
-        since_job=int(jobs[0]),
+        since_job=float(jobs[0]),
         seconds_to_limit=soonest if math.isfinite(soonest) else None,
+    )
+
+
+def measure_recycled(recycled: RecycledLeak, window: pd.DataFrame) -> Leak:
+    """It never reaches a limit while the restarts go on."""
+    gauge, jobs = recycled.gauge, column(window, "jobs")
+    memory = recycled.rate if gauge.resource == "memory" else fit.Slope(0, 0, 0)
+    per_hour = memory.rate * float(np.ptp(jobs) / window["seconds"].iloc[1:].sum()) * HOUR
+    interval = (max(0.0, memory.low), memory.high)
+    return Leak(
+        gauge.resource,
+        gauge.column,
+        recycled.rate.rate,
+        memory.rate,
+        interval,
+        per_hour,
+        "jobs",
+        float(jobs[0]),
+        None,
+        recycled=True,
     )

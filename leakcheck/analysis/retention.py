@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from leakcheck.analysis.gauges import Evidence, column
+from leakcheck.analysis.case import Case
+from leakcheck.analysis.fit import Series
+from leakcheck.analysis.gauges import column
 from leakcheck.model.findings import Cache, Capacity, Saturation
-from leakcheck.model.records import Manifest, Phase
+from leakcheck.model.records import Phase
 from leakcheck.model.units import KIB, MIB
 
 MATERIAL = MIB
@@ -14,34 +16,44 @@ UNCOUNTED_JITTER = 2 * MIB  # arenas that were touched and are free again
 # Any busy process swings by a few arenas, and by the temporaries of each worker.
 ORDINARY_SWING = 4 * MIB
 ORDINARY_SWING_PER_WORKER = 192 * KIB
+FEWEST_SWINGS = 2  # one may be start-up
 SAFE_SHARE_OF_LIMIT = 0.8
 
 
-def retained(samples: pd.DataFrame, rows: pd.DataFrame) -> int:
-    """The most that `rows` hold above the baseline."""
-    baseline = samples.iloc[0]
+def _retained(case: Case, rows: pd.DataFrame) -> Series:
+    """What each of `rows` holds above the baseline."""
+    baseline = case.samples.iloc[0]
+    counted = sum(column(rows, name) - baseline[name] for name in ("live", "page_heap"))
     uncounted = column(rows, "uncounted") - baseline["uncounted"]
-    jitter = UNCOUNTED_JITTER + IDLE_WORKER * samples["concurrency"].max()
-    held = column(rows, "live") - baseline["live"] + np.where(uncounted > jitter, uncounted, 0)
-    return int(held.max(initial=0))
+    jitter = UNCOUNTED_JITTER + IDLE_WORKER * case.samples["concurrency"].max()
+    if case.manifest.drift:
+        return column(rows, "page_heap") - float(baseline["page_heap"])
+    return np.asarray(counted + np.where(uncounted > jitter, uncounted, 0))
 
 
-def find_cache(
-    samples: pd.DataFrame, evidence: Evidence, manifest: Manifest, bound: float | None
-) -> Cache | None:
-    if manifest.caches:
-        last = samples[samples["phase"] != Phase.CLEARED].iloc[-1:]
-        unfilled = [(cache, cache.capacity / cache.entries - 1) for cache in manifest.caches]
-        size = retained(samples, last) + sum(int(cache.bytes * more) for cache, more in unfilled)
-        fds = int(last["fds"].iloc[0]) + sum(int(cache.fds * more) for cache, more in unfilled)
-        holds_fds = any(cache.fds for cache in manifest.caches)
-        names = tuple(cache.name for cache in manifest.caches)
-        found = Cache(size, bound, projected=True, containers=names, fds=fds if holds_fds else 0)
-    else:
-        plateaus = (evidence.trends[name].plateau for name in ("live", "uncounted"))
-        start = max((plateau.start for plateau in plateaus if plateau), default=0)
-        found = Cache(retained(samples, evidence.history.iloc[start:]), bound, projected=False)
-    return found if found.bytes >= min(MATERIAL, bound or MATERIAL) or found.fds else None
+def _projected(case: Case) -> Cache:
+    caches = case.manifest.caches
+    last = case.samples[case.samples["phase"] != Phase.CLEARED].iloc[-1:]
+    unfilled = [(cache, cache.capacity / cache.entries - 1) for cache in caches]
+    size = _retained(case, last)[0] + sum(cache.bytes * more for cache, more in unfilled)
+    fds = last["fds"].iloc[0] + sum(cache.fds * more for cache, more in unfilled)
+    names = tuple(cache.name for cache in caches)
+    holds_fds = any(cache.fds for cache in caches)
+    return Cache(int(size), case.profile.cache_bound, True, names, int(fds) if holds_fds else 0)
+
+
+def find_cache(case: Case) -> Cache | None:
+    bound = case.profile.cache_bound
+    material = min(MATERIAL, bound or MATERIAL)
+    if case.manifest.caches:
+        found = _projected(case)
+        return found if found.bytes >= material or found.fds else None
+    plateaus = (case.evidence.trends[name].plateau for name in ("live", "page_heap", "uncounted"))
+    start = max((plateau.start for plateau in plateaus if plateau), default=0)
+    held = _retained(case, case.evidence.history.iloc[start:])
+    # It has to stay up to be a cache, and its ceiling is the top of its saw.
+    stays_up = np.median(held) >= material or (bound and held.max() > bound)
+    return Cache(int(held.max()), bound, projected=False) if stays_up else None
 
 
 def _swings(samples: pd.DataFrame) -> "pd.Series[float]":
@@ -50,7 +62,7 @@ def _swings(samples: pd.DataFrame) -> "pd.Series[float]":
 
 
 def mostly_garbage(samples: pd.DataFrame) -> bool:
-    """Whether the swing is cycles awaiting the collector, which do not follow the load."""
+    """Whether the swing is garbage awaiting the collector, which does not follow the load."""
     return bool(samples["garbage"].max() >= max(MATERIAL, _swings(samples).max() / 2))
 
 
@@ -61,14 +73,14 @@ def find_saturation(
     if loaded.empty:
         return None
     knee = capacity.knee if capacity else None
-    swings = _swings(loaded)
+    swings = loaded["released"].astype(float) if mostly_garbage(loaded) else _swings(loaded)
     # The second largest, since start-up memory may be freed once in any quiet.
     backlog = loaded["drained"].nlargest(2 if loaded["settled"].all() else 1).min()
     if backlog >= MATERIAL and loaded["drained"].max() >= swings.max() / 2:
         worst = loaded.iloc[int(loaded["drained"].argmax())]
         return Saturation("backlog", int(worst["drained"]), int(worst["concurrency"]), None, None)
     material = swings > ORDINARY_SWING + ORDINARY_SWING_PER_WORKER * loaded["concurrency"]
-    if material.sum() < 2 or mostly_garbage(loaded):
+    if material.sum() < FEWEST_SWINGS:
         return None
     by_level = swings[material].groupby(loaded["concurrency"]).max()
     per_job = float((by_level / by_level.index.to_numpy()).median())
@@ -79,5 +91,9 @@ def find_saturation(
     )
     safe = min((max(1, int(n)) for n in (knee, fitting) if n is not None), default=None)
     return Saturation(
-        "in_flight", int(by_level.max()), int(by_level.index[by_level.argmax()]), per_job, safe
+        "in_flight",
+        int(by_level.max()),
+        int(by_level.index.to_numpy()[by_level.argmax()]),
+        per_job,
+        safe,
     )

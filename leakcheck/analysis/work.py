@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from leakcheck.analysis.capacity import steps
+from leakcheck.analysis.capacity import DRIVER_BUSY, SHORTEST_STEP, steps
 from leakcheck.model.records import Manifest, Notice, Phase
 
 MOSTLY = 0.55  # a little over half, so that a job that fails every other time is still judged
@@ -35,7 +35,7 @@ def _commonest_error(manifest: Manifest) -> str:
 
 def why_unmeasured(samples: pd.DataFrame, manifest: Manifest) -> str | None:
     if manifest.fault:
-        return manifest.fault
+        return manifest.fault + manifest.last_output
     rows = judged_load(samples)
     # Jobs that began to fail late would level off any leak.
     for part, which in (
@@ -51,7 +51,7 @@ def why_unmeasured(samples: pd.DataFrame, manifest: Manifest) -> str | None:
             )
             return (
                 f"{rate:.0%} of {which} failed.{hint} The commonest"
-                f" error:\n{_commonest_error(manifest)}"
+                f" error:\n{_commonest_error(manifest)}{manifest.last_output}"
             )
     return None
 
@@ -73,4 +73,9 @@ def notices(samples: pd.DataFrame, manifest: Manifest) -> Iterator[Notice]:
             f"{missed:,} of {due:,} arrivals ({missed / due:.0%}) never started, as every worker"
             " was busy."
             " Lower --rate or raise --concurrency.",
+        )
+    if (samples["driver_busy"][samples["seconds"] >= SHORTEST_STEP] >= DRIVER_BUSY).any():
+        yield Notice(
+            "driver_bottleneck",
+            "leakcheck's HTTP driver used a whole core, so the service may take more than it got.",
         )

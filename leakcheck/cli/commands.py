@@ -1,39 +1,60 @@
 """The commands and their options."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
 import click
-
-Command = Callable[..., int]
 
 JSON = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object and nothing else."
 )
 # Values stay text here: the profile checks them, the same way for every interface.
-OPTIONS = (
-    ("--python", "EXE", "The interpreter that runs the target.  [default: this one]"),
-    ("--setup", "NAME", "A function to call once before the jobs."),
-    ("--teardown", "NAME", "A function to call once after them."),
-    ("--budget", "TIME", "The most time to take.  [default: 60s]"),
-    ("--duration", "TIME", "The least time to take, for a long soak."),
-    ("--concurrency", "N", "Jobs in flight in the soak.  [default: the top step; 8 without steps]"),
-    ("--max-concurrency", "N", "The top step.  [default: 32]"),
-    ("--rate", "N", "Soak at this many arrivals a second."),
-    ("--warmup", "N|TIME", "Jobs or time to leave out of the fit.  [default: found from the data]"),
-    ("--min-jobs", "N", "Run at least this many jobs."),
+SHARED_OPTIONS = (
+    ("--pid", "PID", "A process that is already running. It is never signalled."),
+    ("--budget", "TIME", "The most time to take.  [default: 60s; 300s for a service or browser]"),
     ("--cache-bound", "SIZE", "The growth that caches may explain, such as 64MiB."),
     ("--max-leak", "RATE", "The leak to tolerate, such as 1B/job or 5MiB/h."),
     ("--max-memory", "SIZE", "The safety stop.  [default: half of free memory]"),
     ("--out", "DIR", "A new folder for the run.  [default: under .leakcheck/]"),
 )
+LOAD_OPTIONS = (
+    ("--url", "URL", "Load this URL. {n}, {uuid} and {random:N} vary; ${NAME} is a variable."),
+    ("--python", "EXE", "The interpreter that runs the function.  [default: this one]"),
+    ("--setup", "NAME", "A function to call once before the jobs."),
+    ("--teardown", "NAME", "A function to call once after them."),
+    ("--browser", "kept|fresh", "Give the job a Chromium page: its worker's own, or a new one."),
+    ("--duration", "TIME", "The least time to take, for a long soak."),
+    ("--concurrency", "N", "Jobs in flight in the soak.  [default: the top step; 8 without steps]"),
+    ("--max-concurrency", "N", "The top step.  [default: 32; 4 for a browser]"),
+    ("--rate", "N", "Soak at this many arrivals a second."),
+    ("--warmup", "N|TIME", "Jobs or time to leave out of the fit.  [default: found from the data]"),
+    ("--min-jobs", "N", "Run at least this many jobs."),
+)
+WATCH_OPTIONS = (("--interval", "TIME", "Between points of the trace.  [default: 0.1s]"),)
 MODES = {
     "run": "Step the load, then soak, and give the verdict.",
     "step": "Only step the load up and down, and find the knee.",
     "soak": "Only hold the load constant.",
 }
-TARGETS = "TARGET is app.py:job, package.module:job or a profile.toml."
+TARGETS = """\b
+  app.py:job, package.module:job    a function, plain or async
+  profile.toml                      a profile
+  --url URL -- COMMAND...           a service to start
+  --url URL --pid PID               a service that is running
+  -- COMMAND...                     a command as the job"""
+
+
+class TakesCommand(click.Command):
+    """Everything after `--` is a command, and is passed on as `command`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["command"] = args[end + 1 :] or None
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -47,26 +68,28 @@ def leakcheck() -> None:
     """
 
 
-def _with_options(command: Command) -> Command:
-    command = JSON(command)
-    for name, metavar, text in reversed(OPTIONS):
-        command = click.option(name, metavar=metavar, help=text)(command)
-    return command
-
-
-def _add_experiment(mode: str, summary: str) -> None:
-    @leakcheck.command(mode, help=f"{summary}\n\n{TARGETS}")
-    @click.argument("target")
-    @_with_options
-    def experiment(target: str, as_json: bool, **options: Any) -> int:
+def _add_experiment(mode: str, text: str, options: tuple[tuple[str, str, str], ...]) -> None:
+    def experiment(as_json: bool, target: str | None = None, **given: Any) -> int:
         began = time.monotonic()
         from leakcheck.cli.output import diagnose_and_show
 
-        return diagnose_and_show(mode, target, as_json, began=began, **options)
+        return diagnose_and_show(mode, target, as_json, began=began, **given)
+
+    command = JSON(experiment)
+    for name, metavar, meaning in reversed(options + SHARED_OPTIONS):
+        command = click.option(name, metavar=metavar, help=meaning)(command)
+    if mode in MODES:
+        command = click.argument("target", required=False)(command)
+    leakcheck.command(mode, cls=TakesCommand, help=text)(command)
 
 
 for _mode, _summary in MODES.items():
-    _add_experiment(_mode, _summary)
+    _add_experiment(_mode, f"{_summary}\n\n{TARGETS}", LOAD_OPTIONS)
+_add_experiment(
+    "watch",
+    "Observe a process without loading it.\n\nIt is judged at its end, at --budget or at Ctrl-C.",
+    WATCH_OPTIONS,
+)
 
 
 @leakcheck.command()

@@ -13,8 +13,9 @@ from rich.text import Text
 
 from leakcheck import api
 from leakcheck.analysis import fit
-from leakcheck.experiment.session import Progress
+from leakcheck.experiment.monitor import Progress
 from leakcheck.model.errors import Exit
+from leakcheck.model.records import Phase
 from leakcheck.model.units import format_duration, format_size
 
 PICTURE = "memory.png"
@@ -22,6 +23,8 @@ LOG_EVERY_SECONDS = 10  # where there is no terminal to redraw, as in CI
 
 
 def _progress_line(now: Progress) -> str:
+    if now.phase == Phase.WATCH:
+        return f"watching: RSS {format_size(now.rss)} after {now.seconds:.0f} s; Ctrl-C judges it"
     load = f"{now.concurrency} in flight" if now.concurrency else "settling"
     return (
         f"{now.phase}: {now.jobs:,} jobs, RSS {format_size(now.rss)},"
@@ -66,7 +69,7 @@ def _preload() -> None:
     importlib.import_module("leakcheck.report.figure")
 
 
-def diagnose_with_picture(mode: str, target: str, **options: Any) -> api.Diagnosis:
+def diagnose_with_picture(mode: str, target: str | None, **options: Any) -> api.Diagnosis:
     loading = threading.Thread(target=_preload, daemon=True)
     loading.start()
     with live_progress() as on_progress:
@@ -77,7 +80,7 @@ def diagnose_with_picture(mode: str, target: str, **options: Any) -> api.Diagnos
     return diagnosis
 
 
-def diagnose_and_show(mode: str, target: str, as_json: bool, **options: Any) -> int:
+def diagnose_and_show(mode: str, target: str | None, as_json: bool, **options: Any) -> int:
     try:
         return show(diagnose_with_picture(mode, target, **options), as_json)
     except api.Interrupted as interrupted:

@@ -5,36 +5,44 @@ import math
 import os
 import platform
 import tempfile
+import time
 from collections.abc import Callable
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 
+from leakcheck.analysis import fit
+from leakcheck.experiment.monitor import Progress
 from leakcheck.experiment.plan import Plan
-from leakcheck.experiment.session import Progress, Session
+from leakcheck.experiment.session import Session
+from leakcheck.experiment.watch import watch
 from leakcheck.model.errors import UsageError, WorkloadError
 from leakcheck.model.records import Ending, Manifest
-from leakcheck.model.units import format_duration
+from leakcheck.model.units import KIB, format_duration
 from leakcheck.profile import Profile
 from leakcheck.recording import Recorder
-from leakcheck.targets.base import Target
+from leakcheck.sampling import roles
+from leakcheck.targets.base import Driven, Target
 from leakcheck.targets.function import FunctionTarget
+from leakcheck.targets.process import ProcessTarget
 from leakcheck.targets.pump import OutOfTime
+from leakcheck.targets.service import ServiceTarget
 
 RUNS = Path(".leakcheck")
 # A wait is a hang when it is overdue by this long, and by this many of the slowest job seen.
 HANG_SECONDS, HANG_JOBS = 1.0, 5
+# Playwright's client, its driver and Chromium's own processes keep this much a job when healthy.
+PLAYWRIGHT_DRIFT = 64 * KIB
 
 
 def new_run_folder() -> Path:
     try:
         RUNS.mkdir(exist_ok=True)
         (RUNS / ".gitignore").write_text("*\n")
-        return Path(tempfile.mkdtemp(prefix=f"{datetime.now():%Y%m%d-%H%M%S}-", dir=RUNS))
+        made = tempfile.mkdtemp(prefix=f"{datetime.now():%Y%m%d-%H%M%S}-", dir=RUNS)
     except OSError as error:
-        raise UsageError(
-            f"Cannot save the run in {RUNS}: {error.strerror}. Choose a folder with --out."
-        ) from None
+        raise UsageError(f"Cannot save the run in {RUNS}: {error.strerror}. Use --out.") from None
+    return RUNS / Path(made).name
 
 
 def _manifest(profile: Profile, mode: str) -> Manifest:
@@ -44,78 +52,92 @@ def _manifest(profile: Profile, mode: str) -> Manifest:
         "python": platform.python_version(),
         "leakcheck": metadata.version("leakcheck-soak"),
     }
-    return Manifest(
-        profile.to_record(),
-        mode,
-        datetime.now().astimezone().isoformat(timespec="seconds"),
-        machine,
-    )
+    started = datetime.now().astimezone().isoformat(timespec="seconds")
+    return Manifest(profile.to_record(), mode, started, machine)
 
 
 def _describe_instruments(session: Session) -> None:
     target, manifest = session.target, session.recorder.manifest
     manifest.machine |= target.versions
-    manifest.exact = any(counters.counts_malloc for counters in target.counters().values())
+    counters = target.counters()
+    manifest.exact = any(counters[pid].exact for pid in target.serving() & counters.keys())
+    manifest.collected = bool(target.serving() & counters.keys() or session.profile.target.collect)
+    if roles.DRIVER in {target.tree.role(pid) for pid in target.tree.pids()}:
+        manifest.drift = PLAYWRIGHT_DRIFT
+    if not manifest.collected:
+        session.note(
+            "no_collection",
+            "No collection can be forced in this service, so it is judged from outside, at a"
+            " coarser resolution. `collect` in a profile can name a command or path that does.",
+        )
+    elif not manifest.exact:
+        session.note("no_exact_counters", "With no exact counter here, RSS sets the resolution.")
     if not target.tree.linux:
-        session.note(
-            "not_linux",
-            "Outside Linux, memory is psutil's RSS: shared pages count in each process, and swap"
-            " not at all.",
-        )
-    if not manifest.exact:
-        session.note(
-            "no_exact_counters",
-            "Native allocations have no exact counter here, so they are judged by RSS, at a"
-            " coarser resolution.",
-        )
+        session.note("not_linux", "Outside Linux, memory is psutil's RSS, shared pages and all.")
 
 
 def _hang(session: Session) -> WorkloadError | None:
     overdue = session.clock() - session.expected_by
-    if session.jobs and overdue < max(
-        HANG_SECONDS, HANG_JOBS * max(session.slowest_job, session.read_seconds)
-    ):
+    usual = max(session.slowest_job, session.read_seconds)
+    if session.jobs and overdue < max(HANG_SECONDS, HANG_JOBS * usual):
         return None
     budget = format_duration(session.profile.budget)
     what = "A job had not returned" if session.monitor.workers else "The target had not answered"
-    place = session.target.stuck_at()
     message = f"{what} when the budget of {budget} ended: it hangs, or needs a larger --budget."
-    message += f" It was at:\n{place.rstrip()}" if place else ""
-    return session.target.child.failure(message) if session.target.child else WorkloadError(message)
+    if place := session.target.stuck_at():
+        message += f" It was at:\n{place.rstrip()}"
+    return WorkloadError(message)
 
 
-def _measure(session: Session, mode: str) -> Ending:
+def _wind_down(target: Driven) -> None:
+    target.pump.deadline, target.pump.on_tick = math.inf, lambda: None
+    target.tear_down()
+
+
+def _experiment(session: Session, mode: str, cleanup: contextlib.ExitStack) -> Ending:
+    cleanup.callback(session.monitor.flush)
+    cleanup.callback(_wind_down, session.target)
     try:
         session.target.await_ready()
+        if session.profile.target.url:
+            fit.preload()  # an import under way would take the GIL from the HTTP driver
+        session.take_first_reading()
         _describe_instruments(session)
-        return Plan(session, mode).carry_out()
+        ending = Plan(session, mode).carry_out()
     except OutOfTime:
         if hang := _hang(session):
             raise hang from None
-        return Ending.BUDGET
+        ending = Ending.BUDGET
+    session.target.verify()
+    return ending
 
 
-def _wind_down(target: Target) -> None:
-    target.pump.deadline, target.pump.on_tick = math.inf, lambda: None
-    target.tear_down()
+def _target_for(profile: Profile, mode: str) -> Target:
+    if mode == "watch":
+        return ProcessTarget(profile.target)
+    return ServiceTarget(profile) if profile.target.url else FunctionTarget(profile)
 
 
 def conduct(
     profile: Profile, mode: str, folder: Path, on_progress: Callable[[Progress], None], began: float
 ) -> None:
     """Records a run in `folder`. The budget counts from `began`, on the monotonic clock."""
-    target = FunctionTarget(profile)
+    target = _target_for(profile, mode)
     manifest = _manifest(profile, mode)
-    recorder = Recorder(folder, manifest)
+    recorder = Recorder(folder, manifest, profile.redactor())
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(lambda: recorder.close(target.child.output if target.child else ""))
         cleanup.callback(lambda: manifest.notices.extend(target.notices))
         cleanup.callback(target.close)
         target.launch()
-        session = Session(target, recorder, profile, began, on_progress)
-        cleanup.callback(session.monitor.flush)
-        cleanup.callback(_wind_down, target)
         try:
-            manifest.ending = _measure(session, mode)
+            if isinstance(target, Driven):
+                session = Session(target, recorder, profile, began, on_progress)
+                manifest.ending = _experiment(session, mode, cleanup)
+            elif isinstance(target, ProcessTarget):
+                began = time.monotonic()
+                manifest.ending = watch(target, recorder, profile, began, on_progress)
         except WorkloadError as error:
             manifest.ending, manifest.fault = Ending.FAULT, str(error)
+        if target.child:
+            manifest.last_output = target.child.last_output()

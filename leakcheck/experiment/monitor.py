@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from leakcheck.model.errors import WorkloadError
 from leakcheck.model.records import TracePoint
@@ -16,6 +17,16 @@ POINTS_PER_WRITE = 20
 RUNAWAY_SHARE, RUNAWAY_BYTES = 1.5, 256 * MIB
 
 
+@dataclass(frozen=True)
+class Progress:
+    phase: str
+    concurrency: int
+    jobs: int
+    rss: int
+    seconds: float
+    budget: float
+
+
 class Monitor:
     def __init__(
         self, target: Target, recorder: Recorder, clock: Callable[[], float], stop: float
@@ -24,33 +35,37 @@ class Monitor:
         self.workers = 0
         self.rss = self.peak = 0
         self.cpu_seconds = 0.0
-        self.halted = False
         self._target, self._recorder, self._clock = target, recorder, clock
         self._points: list[TracePoint] = []
-        self._last_time, self._last_cpu, self._point_peak = -math.inf, 0.0, 0
+        self._last_time, self._last_cpu = -math.inf, 0.0
+        self._point_peak = self._point_workers = 0
+
+    @property
+    def passed_stop(self) -> bool:
+        return self.peak > self.stop
 
     def begin_stretch(self, workers: int) -> None:
-        self.workers, self.peak, self.halted = workers, 0, False
+        self.workers, self.peak = workers, 0
 
-    def tick(self) -> None:
-        self._target.require_alive()
+    def sample(self) -> None:
         self.rss, self.cpu_seconds = self._target.tree.glance()
         self.peak, self._point_peak = max(self.peak, self.rss), max(self._point_peak, self.rss)
+        self._point_workers = max(self._point_workers, self.workers)
         now = self._clock()
         if (elapsed := now - self._last_time) >= max(POINT_SECONDS, now / POINTS_PER_AGE):
             cpu = (self.cpu_seconds - self._last_cpu) / elapsed
-            self._points.append(TracePoint(now, self._point_peak, cpu, self.workers))
-            self._last_time, self._last_cpu, self._point_peak = now, self.cpu_seconds, 0
+            self._points.append(TracePoint(now, self._point_peak, cpu, self._point_workers))
+            self._last_time, self._last_cpu = now, self.cpu_seconds
+            self._point_peak = self._point_workers = 0
             if len(self._points) >= POINTS_PER_WRITE:
                 self.flush()
-        if self.rss > self.stop and self.workers:
-            self.halted = True
-            self._target.halt()
+
+    def require_no_runaway(self) -> None:
         if self.rss > max(self.stop * RUNAWAY_SHARE, self.stop + RUNAWAY_BYTES):
             raise WorkloadError(
                 f"Memory reached {format_size(self.rss)}, far past the safety stop of"
-                f" {format_size(self.stop)}, with no new job started. Raise --max-memory or lower"
-                " the concurrency."
+                f" {format_size(self.stop)}, with no new job started."
+                " Raise --max-memory or lower the concurrency."
             )
 
     def flush(self) -> None:

@@ -6,15 +6,16 @@ from collections.abc import Callable
 from leakcheck.analysis import work
 from leakcheck.analysis.capacity import steps
 from leakcheck.analysis.gauges import GAUGES
-from leakcheck.analysis.memory import EARLY_SECONDS, judge_memory
-from leakcheck.experiment import confirm, soak
+from leakcheck.analysis.level import EARLY_SECONDS
+from leakcheck.analysis.memory import judge_memory
+from leakcheck.experiment import attribute, confirm, soak
 from leakcheck.experiment.session import Session
 from leakcheck.experiment.step import Stepper
 from leakcheck.model.findings import Memory, Verdict
 from leakcheck.model.records import Ending, Phase
 from leakcheck.model.units import MIB, format_size
 
-STEP_SHARE = {"run": 0.3, "step": 0.5}  # of the budget, for the first two cycles
+STEP_SHARE = {"run": 0.25, "step": 0.5}  # of the budget, for the first two cycles
 LAST_CALL = 0.6  # of the budget: later, there would be no time to see what emptied caches leave
 # Growth that the emptied caches do not explain may be bursts, which take longer to show again.
 UNEXPLAINED_BYTES, UNEXPLAINED_SECONDS = MIB, 10.0
@@ -23,15 +24,21 @@ UNEXPLAINED_BYTES, UNEXPLAINED_SECONDS = MIB, 10.0
 class Plan:
     def __init__(self, session: Session, mode: str) -> None:
         self._session, self._mode = session, mode
-        self._soaker = soak.Soaker(session, session.profile.load.soak_concurrency)
+        self._soaker = soak.Soaker(session, session.profile.soak_concurrency)
         self._caches_tested = False
         self._may_fail_at = self._may_pass_at = 0.0
 
     def carry_out(self) -> Ending:
+        ending = self._reach_verdict()
+        if len(self._session.target.routes) > 1 and (leak := self._judge().leak):
+            attribute.weigh_routes(self._session, self._soaker.concurrency, leak.gauge)
+        return ending
+
+    def _reach_verdict(self) -> Ending:
         session, load = self._session, self._session.profile.load
-        soak.warm_up(session, load.soak_concurrency)
+        soak.warm_up(session, session.profile.soak_concurrency)
         if self._mode == "soak":
-            soak.ramp(session, load.soak_concurrency, Phase.SOAK)
+            soak.ramp(session, session.profile.soak_concurrency, Phase.SOAK)
             return self._until_decided(self._soaker.stretch)
         soak.ramp(session, 1, Phase.WARMUP)
         stepper = Stepper(session, STEP_SHARE[self._mode] * session.time_left())
@@ -72,7 +79,9 @@ class Plan:
         session = self._session
         ending = Ending.LIMIT if session.allowance.full or session.exhausted else Ending.DECIDED
         manifest = dataclasses.replace(session.recorder.manifest, ending=ending)
-        return judge_memory(session.samples(), manifest, session.profile, None)
+        return judge_memory(
+            session.samples(), session.recorder.processes(), manifest, session.profile, None
+        )
 
     def _at_limit(self, memory: Memory) -> bool:
         session = self._session

@@ -3,41 +3,34 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from leakcheck.experiment.allowance import DRAIN_SECONDS, Allowance, Ceilings
-from leakcheck.experiment.monitor import Monitor
-from leakcheck.experiment.settle import Settler
+from leakcheck.experiment.monitor import Monitor, Progress
+from leakcheck.experiment.settle import Settled, Settler
 from leakcheck.experiment.tally import Tally
+from leakcheck.experiment.turnover import Turnover
 from leakcheck.model.records import Checkpoint, Limits, Load, Notice, Phase, Work
+from leakcheck.model.units import MIB
 from leakcheck.profile import Profile
 from leakcheck.recording import Recorder
 from leakcheck.sampling import limits
-from leakcheck.targets.base import Target
+from leakcheck.targets.base import Driven, JobSink
 
 # Kept back from the budget for the last reading, the verdict and its picture.
 RESERVED_SHARE, RESERVED_SECONDS = 0.15, 3.0
 PROGRESS_SECONDS = 0.1
-
-
-@dataclass(frozen=True)
-class Progress:
-    phase: str
-    concurrency: int
-    jobs: int
-    rss: int
-    seconds: float
-    budget: float
+MUCH_GARBAGE = 4 * MIB  # it would pass for memory in flight, unless collected under load too
 
 
 class Session:
     def __init__(
         self,
-        target: Target,
+        target: Driven,
         recorder: Recorder,
         profile: Profile,
         began: float,
@@ -57,8 +50,12 @@ class Session:
         reserve = min(RESERVED_SHARE * profile.budget, RESERVED_SECONDS)
         self.last_start = profile.budget - reserve
         target.pump.deadline = began + profile.budget - reserve / 2
-        free = limits.memory_limit_and_free(target.tree.root)[1]
-        self.monitor = Monitor(target, recorder, self.clock, profile.load.max_memory or free / 2)
+        stop = profile.load.max_memory or limits.default_stop(
+            target.tree.root, target.tree.glance()[0]
+        )
+        self.monitor = Monitor(target, recorder, self.clock, stop)
+        self._turnover = Turnover()
+        self._garbage = 0
         target.pump.on_tick = self._tick
         self.allowance = Allowance()
 
@@ -82,7 +79,11 @@ class Session:
             notices.append(Notice(code, message))
 
     def _tick(self) -> None:
-        self.monitor.tick()
+        self.target.require_alive()
+        self.monitor.sample()
+        if self.monitor.workers and self.monitor.passed_stop:
+            self.target.halt()
+        self.monitor.require_no_runaway()
         if (now := self.clock()) - self._shown >= PROGRESS_SECONDS:
             self._shown = now
             jobs = self.jobs + self._tally.completed
@@ -109,29 +110,41 @@ class Session:
             }
         )
 
-    def _drive(self, load: Load) -> int:
+    def _drive(self, load: Load, sink: JobSink) -> int:
         """Runs the stretch, and gives the live bytes from its middle."""
-        target = self.target
+        target, live = self.target, 0
         self.expected_by = self.clock() + load.seconds
         self.monitor.begin_stretch(load.concurrency)
-        target.begin(load, self._take)
-        live = 0 if target.pump.until(target.finished, load.seconds / 2) else self.settler.live()
+        target.begin(load, sink)
+        if not target.pump.until(target.finished, load.seconds / 2):
+            if self._garbage > MUCH_GARBAGE:
+                target.collect()
+            live = self.settler.live()
         target.pump.until(target.finished)
-        self.monitor.tick()
+        self.monitor.sample()
         self.monitor.workers = 0
         return live
 
+    def _settle(self, jobs: int, rest: float = 0.0) -> Settled:
+        for name in self.cleared:
+            self.target.clear_cache(name)
+        self.expected_by = self.clock() + self.read_seconds
+        quiet = self.settler.settle(self._began + self.last_start, rest)
+        self.read_seconds, self._garbage = quiet.read_seconds, max(self._garbage, quiet.garbage)
+        self.allowance.observe(quiet.reading, self._ceilings(), jobs, quiet.drain_seconds)
+        return quiet
+
     def _account(self, load: Load) -> None:
         tally, self._tally = self._tally, Tally()
-        self.work = tally.summary(load, self.monitor.halted)
+        work = tally.summary(load, self.monitor.passed_stop)
+        self.work = replace(work, driver_busy=self.target.driver_busy)
         self.jobs += tally.completed
         self.slowest_job = max(self.slowest_job, tally.slowest)
-        errors = self.recorder.manifest.errors = self.target.errors
+        errors, starved = self.recorder.manifest.errors, 0
         for outcome, count in tally.failures.items():
-            errors[outcome].count += count
-        starved = sum(
-            count for n, count in tally.failures.items() if errors[n].category == "resource"
-        )
+            error = errors.setdefault(outcome, self.target.describe(outcome))
+            error.count += count
+            starved += count * (error.category == "resource")
         self.exhausted = starved > tally.completed / 2
 
     def _ceilings(self) -> Ceilings:
@@ -158,28 +171,24 @@ class Session:
         self._phase = phase
         rate = None if phase == Phase.STEP else self.profile.load.rate
         seconds = max(min(seconds, self.time_left()), 0.01)
-        load = Load(concurrency, jobs or self.allowance.jobs(drain_seconds), seconds, rate)
+        jobs = jobs or self.allowance.jobs(drain_seconds)
+        if phase != Phase.STEP and self.profile.target.url:
+            jobs = int(min(jobs, self._turnover.jobs()))
+        load = Load(concurrency, jobs, seconds, rate)
         began, cpu_before = self.clock(), self.monitor.cpu_seconds
-        live_under_load = self._drive(load)
+        live_under_load = self._drive(load, self._take)
         cpu = (self.monitor.cpu_seconds - cpu_before) / (self.clock() - began)
         self._account(load)
-        for name in self.cleared:
-            self.target.clear_cache(name)
-        self.expected_by = self.clock() + self.read_seconds
-        quiet = self.settler.settle(self._began + self.last_start, rest)
-        self.read_seconds = quiet.read_seconds
-        self.allowance.observe(
-            quiet.reading, self._ceilings(), self.work.completed, quiet.drain_seconds
-        )
+        quiet = self._settle(self.work.completed, rest)
+        self._turnover.observe(set(self.settler.by_process), self.jobs)
+        # A stretch of few jobs never has that many in flight.
+        reached = max(1, min(concurrency, self.work.completed))
         checkpoint = Checkpoint(
             time=self.clock(),
             jobs=self.jobs,
             phase=phase,
             cycle=cycle,
-            # A stretch of few jobs never has that many in flight.
-            concurrency=concurrency
-            if phase == Phase.STEP
-            else max(1, min(concurrency, self.work.completed)),
+            concurrency=concurrency if phase == Phase.STEP else reached,
             peak_rss=max(self.monitor.peak, quiet.reading.rss),
             cpu=cpu,
             released=0 if self.cleared else max(0, live_under_load - quiet.reading.live),
@@ -188,4 +197,16 @@ class Session:
             settled=quiet.settled,
         )
         self.recorder.add_sample(checkpoint, quiet.reading, self.work)
+        self.recorder.add_processes(checkpoint, self.settler.by_process, self.target.tree.describe)
         return self.work
+
+    def take_first_reading(self) -> None:
+        """The baseline comes after one job, which pays for lazy imports."""
+        self.advance(Phase.WARMUP, 1, self.time_left(), jobs=1)
+
+    def probe(self, concurrency: int, seconds: float) -> int:
+        """A stretch and a reading that are not recorded. Gives the number of jobs."""
+        tally = Tally()
+        self._drive(Load(concurrency, self.allowance.jobs(), seconds), tally.add)
+        self._settle(tally.completed)
+        return tally.completed

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from leakcheck.model.records import Reading
 from leakcheck.model.units import KIB, MIB
 from leakcheck.sampling.tree import total
-from leakcheck.targets.base import Target
+from leakcheck.targets.base import Driven
 
 GLANCE_SECONDS = 0.025  # long enough to see a busy consumer at work
 REST_SECONDS = 1.2  # long enough to see one that wakes once a second
@@ -39,8 +39,9 @@ def _lower(one: Reading, other: Reading) -> Reading:
 
 
 class Settler:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Driven) -> None:
         self._target = target
+        self.by_process: dict[int, Reading] = {}  # the last reading
         self._floor: Reading | None = None
         self._rested_floor = 0
         self._rests_help = True  # until one gives nothing back
@@ -49,7 +50,8 @@ class Settler:
         return sum(counters.live for counters in self._target.counters().values())
 
     def read(self) -> Reading:
-        return total(self._target.tree.read(self._target.counters()).values())
+        self.by_process = self._target.tree.read(self._target.counters())
+        return total(self.by_process.values())
 
     def collect_and_read(self) -> Reading:
         self._target.collect()

@@ -11,9 +11,8 @@ UNBROKEN_SECONDS, UNBROKEN_DRAIN_SHARE = 0.7, 0.1
 
 
 def warm_up(session: Session, concurrency: int) -> None:
-    """Takes the baseline after one job, learns the job's cost, then runs any --warmup."""
+    """Runs any --warmup."""
     load = session.profile.load
-    session.advance(Phase.WARMUP, 1, session.time_left(), jobs=1)
     began = session.clock()
     while session.can_go_on():
         jobs, seconds = (
@@ -61,7 +60,7 @@ class Soaker:
                 (session.clock() - self._began) / READINGS_PER_AGE,
             )
             session.advance(Phase.SOAK, self.concurrency, min(seconds, LONGEST_STRETCH))
-        if session.monitor.halted and not session.allowance.full and self.concurrency > 1:
+        if session.monitor.passed_stop and not session.allowance.full and self.concurrency > 1:
             self.concurrency //= 2
             session.note(
                 "concurrency_lowered",

@@ -15,7 +15,7 @@ class Stepper:
     def __init__(self, session: Session, seconds: float) -> None:
         """The first cycles and the refinement are planned to take at most `seconds`."""
         self.cycles = 0
-        self.top = session.profile.load.max_concurrency
+        self.top = session.profile.top_step
         self._session, self._end = session, session.clock() + seconds
         wanted = max(SHORTEST_STEP, JOBS_PER_WORKER * session.work.p50)
         self._step_seconds = min(wanted, seconds / STEPS_IN_ALL)
@@ -40,12 +40,15 @@ class Stepper:
             took = self._step(level)
             levels.append(level)
             monitor = session.monitor
-            if level < self.top or monitor.halted:
+            if level < self.top or monitor.passed_stop:
                 floor = session.allowance.latest.rss
                 # The next step may hold twice the memory and take twice the time.
-                if monitor.halted or floor + 2 * (monitor.peak - floor) > monitor.stop > floor * 2:
+                if (
+                    monitor.passed_stop
+                    or floor + 2 * (monitor.peak - floor) > monitor.stop > floor * 2
+                ):
                     self._stop_at(
-                        max(1, level // 2) if monitor.halted else level,
+                        max(1, level // 2) if monitor.passed_stop else level,
                         "more would pass --max-memory.",
                     )
                 elif (
@@ -61,8 +64,11 @@ class Stepper:
 
     def cycle(self) -> None:
         self.cycles += 1
+        session, began = self._session, self._session.clock()
         for level in reversed(self._climb()[:-1]):
-            if self._session.can_go_on():
+            # Where readings are slow, the way down is taken in one step.
+            in_time = session.clock() - began < self._cycle_seconds / 2
+            if session.can_go_on() and (in_time or level == 1):
                 self._step(level)
 
     def explore(self) -> None:

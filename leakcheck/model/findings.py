@@ -1,6 +1,6 @@
 """What the analysis concludes from a recording."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 
 from leakcheck.model.errors import Exit
@@ -26,8 +26,9 @@ class Leak:
     interval: tuple[float, float]  # 95%, of bytes_per_job
     bytes_per_hour: float
     driver: str  # jobs, time or unknown
-    since_job: int
+    since_job: float
     seconds_to_limit: float | None
+    recycled: bool = False  # seen within the lives of workers that restart
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Capacity:
     throughput: float
     p95: float
     highest_tried: int
+    driver_limited: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Findings:
     capacity: Capacity | None = None
     gates: tuple[Gate, ...] = ()
     error: str | None = None  # why the workload could not be measured
-    notices: tuple[Notice, ...] = field(default=())
+    notices: tuple[Notice, ...] = ()
 
     @property
     def verdict(self) -> Verdict | None:

@@ -11,12 +11,14 @@ class Phase(StrEnum):
     WARMUP = "warmup"
     STEP = "step"
     SOAK = "soak"
+    WATCH = "watch"
     CLEARED = "cleared"  # soak, with the declared caches emptied before each reading
 
 
 class Ending(StrEnum):
     DECIDED = "decided"
     BUDGET = "budget"
+    EXITED = "exited"  # the watched process ended
     LIMIT = "limit"  # the safety stop, or a limit on descriptors, threads or mappings
     FAULT = "fault"  # the workload did not start, died or hung
     INTERRUPTED = "interrupted"  # also what a killed run is left with
@@ -39,6 +41,10 @@ class Counters:
     live: int = 0  # allocated and not yet freed
     mapped: int = 0  # what the counted allocators have mapped, outside glibc's heaps
     counts_malloc: bool = False
+    exact: bool = False  # whether `live` covers what the runtime allocates
+    page_heap: int = 0
+    pages: int = 0
+    contexts: int = 0
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,10 @@ class Reading:
     fds: int = 0
     threads: int = 0
     processes: int = 0
+    page_heap: int = 0  # in the pages of a browser job
+    pages: int = 0
+    contexts: int = 0
+    browsers: int = 0
 
     @property
     def held(self) -> int:
@@ -72,6 +82,7 @@ class Work:
     p50: float = UNKNOWN
     p95: float = UNKNOWN
     in_flight: float = UNKNOWN
+    driver_busy: float = 0.0  # the share of a core that the HTTP driver took
 
 
 @dataclass(frozen=True)
@@ -89,6 +100,17 @@ class Checkpoint:
     garbage: int  # freed by the forced collection
     drained: int  # freed during the quiet that followed
     settled: bool  # false where memory was still falling when time ran out
+
+
+@dataclass(frozen=True)
+class ProcessRow:
+    """Which process a reading of the processes table is from, and when."""
+
+    time: float
+    jobs: int
+    pid: int
+    name: str
+    role: str
 
 
 @dataclass(frozen=True)
@@ -144,9 +166,17 @@ class Manifest:
     machine: dict[str, object]
     limits: Limits = field(default_factory=Limits)
     exact: bool = False  # whether exact counters cover the workload
+    collected: bool = False  # whether a collection was forced before each reading
+    drift: float = 0.0  # bytes per job that the tooling around the job may keep
     ending: Ending = Ending.INTERRUPTED
     fault: str | None = None
+    last_output: str = ""
     samples: int = 0  # rows in the finished run, to tell a damaged copy from a killed run
     errors: dict[int, JobError] = field(default_factory=dict)  # by the jobs table's `outcome`
     caches: list[DeclaredCache] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+    routes: dict[str, float] = field(default_factory=dict)  # the leak per request, each sent alone
+
+    @property
+    def watched(self) -> bool:
+        return self.mode == "watch"

@@ -1,12 +1,11 @@
 """The picture of memory against load."""
 
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from leakcheck.analysis.gauges import GAUGES
-from leakcheck.model.findings import Findings, Memory
+from leakcheck.model.findings import Findings, Memory, Verdict
 from leakcheck.model.records import Phase
 from leakcheck.model.units import KIB, MIB
 from leakcheck.recording import Recording
@@ -19,16 +18,11 @@ BLUE, SKY, VERMILLION, GREEN, GREY = "#0072B2", "#56B4E9", "#D55E00", "#009E73",
 def _over_time(axes: Axes, recording: Recording) -> None:
     samples, trace = recording.samples, recording.trace
     load = axes.twinx()
-    starts = samples["time"].shift(fill_value=samples["time"].iloc[0])
     load.fill_between(
-        pd.concat([starts, samples["time"].tail(1)]),
-        pd.concat([samples["concurrency"], samples["concurrency"].tail(1)]),
-        step="post",
-        color=GREY,
-        linewidth=0,
-        label="concurrency",
+        trace["time"], trace["workers"], step="pre", color=GREY, linewidth=0, label="concurrency"
     )
-    load.set(ylabel="concurrency", ylim=(0, samples["concurrency"].max() * 1.3))
+    load.set(ylabel="concurrency", ylim=(0, max(1, samples["concurrency"].max()) * 1.3))
+    load.set_visible(not recording.manifest.watched)
     load.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_zorder(load.get_zorder() + 1)
     axes.patch.set_visible(False)
@@ -39,25 +33,36 @@ def _over_time(axes: Axes, recording: Recording) -> None:
         "o",
         color=BLUE,
         markersize=3,
-        label="after GC and quiet",
+        label="readings" if recording.manifest.watched else "settled",
     )
     axes.set(
         xlabel="seconds", ylabel="MiB", ylim=(0, max(samples["peak_rss"].max(), 1) / MIB * 1.3)
     )
-    handles = [*axes.get_legend_handles_labels()[0], *load.get_legend_handles_labels()[0]]
+    handles = [
+        *axes.get_legend_handles_labels()[0],
+        *load.get_legend_handles_labels()[0][: load.get_visible()],
+    ]
     axes.legend(handles=handles, loc="upper left", ncols=3, frameon=False)
 
 
-def _over_jobs(axes: Axes, samples: pd.DataFrame, memory: Memory | None, exact: bool) -> None:
+def _over_jobs(axes: Axes, recording: Recording, memory: Memory | None) -> None:
+    samples, watched, exact = (
+        recording.samples,
+        recording.manifest.watched,
+        recording.manifest.exact,
+    )
+    samples = samples.assign(jobs=samples["time"]) if watched else samples
     leak = memory.leak if memory else None
     shown = leak.gauge if leak else "live" if exact else "uncounted"
     gauge = next(gauge for gauge in GAUGES if gauge.column == shown)
     growth = samples[shown] - samples[shown].iloc[0]
+    saturated = memory and memory.verdict == Verdict.SATURATION and exact
+    loaded = growth + samples[["released", "drained"]].max(axis=1) * bool(saturated)
     unit, scale = (
         ("count", 1)
         if gauge.resource != "memory"
         else ("MiB", MIB)
-        if growth.abs().max() > MIB
+        if loaded.abs().max() > MIB
         else ("KiB", KIB)
     )
     cleared = samples["phase"] == Phase.CLEARED
@@ -78,7 +83,11 @@ def _over_jobs(axes: Axes, samples: pd.DataFrame, memory: Memory | None, exact: 
             markersize=3,
             label="caches emptied",
         )
-    if leak:
+    if saturated:
+        axes.plot(
+            samples["jobs"], loaded / scale, "^", color=VERMILLION, markersize=4, label="under load"
+        )
+    if leak and not leak.recycled:
         fitted = samples["jobs"] >= leak.since_job
         jobs = samples["jobs"][fitted]
         through, offset = growth[fitted].mean(), jobs - jobs.mean()
@@ -98,7 +107,7 @@ def _over_jobs(axes: Axes, samples: pd.DataFrame, memory: Memory | None, exact: 
     # At least the gauge's leeway, so that a level line's jitter is not blown up into a trend.
     bottom, top = axes.get_ylim()
     axes.set(
-        xlabel="jobs",
+        xlabel="seconds" if watched else "jobs",
         ylabel=f"above baseline ({unit})",
         ylim=(min(bottom, 0), max(top * 1.25, min(gauge.leeway, MIB) / scale)),
     )
@@ -109,14 +118,9 @@ def _over_jobs(axes: Axes, samples: pd.DataFrame, memory: Memory | None, exact: 
 def memory_figure(recording: Recording, findings: Findings) -> Figure:
     figure = Figure(figsize=(9, 6))
     figure.subplots_adjust(left=0.09, right=0.92, top=0.91, bottom=0.09, hspace=0.28)
-    title = f"{findings.verdict or 'error'}: {wording.headline(findings)}"
+    title = f"{findings.verdict or 'error'}: {wording.headline(recording, findings)}"
     figure.suptitle(title, x=0.09, horizontalalignment="left", fontweight="bold")
     if not recording.samples.empty:
         _over_time(figure.add_subplot(2, 1, 1), recording)
-        _over_jobs(
-            figure.add_subplot(2, 1, 2),
-            recording.samples,
-            findings.memory,
-            recording.manifest.exact,
-        )
+        _over_jobs(figure.add_subplot(2, 1, 2), recording, findings.memory)
     return figure

@@ -4,7 +4,9 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
+from leakcheck.analysis.tree import by_role
 from leakcheck.model.findings import Findings
+from leakcheck.model.units import HOUR
 from leakcheck.recording import Recording
 
 SCHEMA = 1
@@ -38,6 +40,7 @@ def _measured(recording: Recording, findings: Findings) -> dict[str, Any]:
             "jobs": jobs,
             "seconds": float(samples["time"].iloc[-1] - samples["time"].iloc[0]),
         },
+        "processes": by_role(recording.processes).to_dict("records"),
         "rss": {
             "baseline": int(samples["rss"].iloc[0]),
             "peak": int(samples["peak_rss"].max()),
@@ -52,6 +55,23 @@ def _measured(recording: Recording, findings: Findings) -> dict[str, Any]:
             "starved": [],
         },
     }
+
+
+def _without_jobs(summary: dict[str, Any]) -> dict[str, Any]:
+    """A watch's findings are per second, so they are given per hour and not per job."""
+    leak, resolution = summary["leak"], summary["resolution"]
+    if resolution:
+        per_second = resolution["bytes_per_job"]
+        resolution = {"bytes_per_job": None, "bytes_per_hour": per_second and per_second * HOUR}
+    if leak:
+        per_hour = {
+            "per_hour": leak["per_job"] * HOUR,
+            "interval_per_hour": [end * HOUR for end in leak["interval"]],
+        }
+        leak = (
+            leak | per_hour | dict.fromkeys(("per_job", "bytes_per_job", "interval", "since_job"))
+        )
+    return {"jobs": None, "leak": leak, "resolution": resolution}
 
 
 def summarise(recording: Recording, findings: Findings) -> dict[str, Any]:
@@ -76,8 +96,10 @@ def summarise(recording: Recording, findings: Findings) -> dict[str, Any]:
                 "bytes_per_job": memory.resolution,
                 "rss_bytes_per_job": memory.rss_resolution,
             },
-            "leak": leak and leak | {"sites": []},
+            "leak": leak and leak | {"sites": [], "routes": recording.manifest.routes},
             "cache": _plain(memory.cache),
             "saturation": _plain(memory.saturation),
         }
+    if recording.manifest.watched:
+        summary |= _without_jobs(summary)
     return summary

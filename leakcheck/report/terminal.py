@@ -25,7 +25,10 @@ def render(recording: Recording, findings: Findings) -> Group:
     title = Text.assemble(
         (f" {findings.verdict or 'error'} ".upper(), f"bold reverse {colour}"),
         " ",
-        _text(f"{recording.manifest.profile.get('name')}: {wording.headline(findings)}", "bold"),
+        _text(
+            f"{recording.manifest.profile.get('name')}: {wording.headline(recording, findings)}",
+            "bold",
+        ),
     )
     table = Table.grid(padding=(0, 0, 0, 1), pad_edge=True)
     table.add_column(style="dim", min_width=9, no_wrap=True)

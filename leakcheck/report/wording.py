@@ -4,6 +4,9 @@ import json
 import math
 from collections.abc import Iterator
 
+import pandas as pd
+
+from leakcheck.analysis.tree import by_role
 from leakcheck.model.findings import (
     Cache,
     Capacity,
@@ -15,26 +18,33 @@ from leakcheck.model.findings import (
     Verdict,
 )
 from leakcheck.model.records import Ending
-from leakcheck.model.units import GIB, MIB, format_duration, format_number, format_size
+from leakcheck.model.units import GIB, HOUR, MIB, format_duration, format_number, format_size
 from leakcheck.recording import Recording
 
 HANDLES = {"fds": "descriptors", "threads": "threads", "processes": "processes"}
+SHOWN_ROLES = 4
 BOUND_MARGIN = 1.25  # a documented bound leaves room for the ceiling to vary between runs
 LONGER_RUN = 4  # times this one: a plateau has to outlast the growth before it
 
 
-def headline(findings: Findings) -> str:
-    memory = findings.memory
+def _per(recording: Recording) -> tuple[float, str]:
+    """The factor and the word for rates: a watch has seconds where other runs have jobs."""
+    return (HOUR, "hour") if recording.manifest.watched else (1, "job")
+
+
+def headline(recording: Recording, findings: Findings) -> str:
+    memory, (factor, per) = findings.memory, _per(recording)
     if not memory:
         return "the workload could not be measured"
     if leak := memory.leak:
         if leak.resource != "memory":
             return (
-                f"{format_number(leak.per_job)} {HANDLES[leak.resource]} per job are never released"
+                f"{format_number(leak.per_job * factor)} {HANDLES[leak.resource]} per {per} are"
+                " never released"
             )
         if leak.driver == "time":
             return f"{format_size(leak.bytes_per_hour)} per hour is never freed"
-        return f"{format_size(leak.bytes_per_job)} per job is never freed"
+        return f"{format_size(leak.bytes_per_job * factor)} per {per} is never freed"
     if memory.verdict == Verdict.INCONCLUSIVE:
         return "this run cannot tell, so it does not pass"
     if cache := memory.cache:
@@ -44,23 +54,44 @@ def headline(findings: Findings) -> str:
         )
     if memory.saturation:
         return "memory follows the load, and comes back"
-    return f"no leak above {format_size(memory.resolution or 0)} per job"
+    return f"no leak above {format_size((memory.resolution or 0) * factor)} per {per}"
 
 
-def _leak(leak: Leak) -> str:
-    low, high = map(format_size, leak.interval)
-    parts = [
-        f"{format_size(leak.bytes_per_job)}/job (95%: {low} to {high})",
-        f"{format_size(leak.bytes_per_hour)}/h at this load",
-    ]
+def _leak(leak: Leak, factor: float, per: str) -> str:
+    rate, low, high = (format_size(each * factor) for each in (leak.bytes_per_job, *leak.interval))
+    parts = [f"{rate}/{per} (95%: {low} to {high})"]
+    if per == "job":
+        parts.append(f"{format_size(leak.bytes_per_hour)}/h at this load")
     if leak.resource != "memory":
-        parts = [
-            f"{format_number(leak.per_job)} {HANDLES[leak.resource]}/job",
-            *(parts if leak.interval[0] else []),
-        ]
+        handles = f"{format_number(leak.per_job * factor)} {HANDLES[leak.resource]}/{per}"
+        parts = [handles, *(parts if leak.interval[0] else [])]
     if leak.seconds_to_limit is not None:
         parts.append(f"at its limit in {format_duration(leak.seconds_to_limit)}")
     return "; ".join(parts)
+
+
+def _routes(routes: dict[str, float], leak: Leak) -> str:
+    amount = format_size if leak.resource == "memory" else format_number
+    worst_first = sorted(routes.items(), key=lambda route: -route[1])
+    return "; ".join(f"{name}: {amount(rate)}/request" for name, rate in worst_first)
+
+
+def _tree(roles: pd.DataFrame) -> str:
+    return "; ".join(
+        f"{row['processes']} {row['role']} ({row['name']}) {format_size(row['rss'])}"
+        + (f", up {format_size(row['growth'])}" if row["growth"] >= MIB else "")
+        for row in roles.head(SHOWN_ROLES).to_dict("records")
+    )
+
+
+def _horizon(recording: Recording, memory: Memory) -> str:
+    samples, (factor, per) = recording.samples, _per(recording)
+    text = format_duration(samples["time"].iloc[-1] - samples["time"].iloc[0])
+    if per == "job":
+        text = f"{samples['jobs'].iloc[-1]:,} jobs in {text}"
+    if memory.resolution:
+        text += f"; a leak above {format_size(memory.resolution * factor)}/{per} would have shown"
+    return text
 
 
 def _cache(cache: Cache) -> str:
@@ -82,6 +113,11 @@ def _saturation(found: Saturation) -> str:
 
 
 def _capacity(capacity: Capacity) -> str:
+    if capacity.driver_limited:
+        return (
+            f"at least {format_number(capacity.throughput)} jobs/s; the driver saturated first,"
+            " so the knee is unknown"
+        )
     where = (
         f"knee at a concurrency of {capacity.knee}"
         if capacity.knee
@@ -110,7 +146,9 @@ def evidence(recording: Recording, findings: Findings) -> Iterator[tuple[str, st
     if memory := findings.memory:
         yield "Why", " ".join(memory.reasons)
         if memory.leak:
-            yield "Rate", _leak(memory.leak)
+            yield "Rate", _leak(memory.leak, *_per(recording))
+            if routes := recording.manifest.routes:
+                yield "Routes", _routes(routes, memory.leak)
         if memory.cache:
             yield "Ceiling", _cache(memory.cache)
         if memory.saturation:
@@ -123,13 +161,9 @@ def evidence(recording: Recording, findings: Findings) -> Iterator[tuple[str, st
         )
         if findings.capacity:
             yield "Capacity", _capacity(findings.capacity)
-        horizon = (
-            f"{samples['jobs'].iloc[-1]:,} jobs in"
-            f" {format_duration(samples['time'].iloc[-1] - samples['time'].iloc[0])}"
-        )
-        if memory.resolution and not memory.leak:
-            horizon += f"; a leak of {format_size(memory.resolution)}/job would have shown"
-        yield "Horizon", horizon
+        if (roles := by_role(recording.processes))["processes"].sum() > 1:
+            yield "Tree", _tree(roles)
+        yield "Horizon", _horizon(recording, memory)
     for gate in findings.gates:
         if not gate.passed and gate.name != "leak":
             yield "Failed", _gate(gate)

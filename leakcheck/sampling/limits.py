@@ -42,6 +42,11 @@ def memory_limit_and_free(pid: int) -> tuple[int, int]:
     return min(limit for limit, _ in levels), min(free for _, free in levels)
 
 
+def default_stop(pid: int, in_use: int) -> float:
+    """The safety stop: what the workload has already, and half of what is free."""
+    return in_use + memory_limit_and_free(pid)[1] / 2
+
+
 def descriptor_limit(pid: int) -> float:
     soft = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     with contextlib.suppress(AttributeError, OSError):  # only Linux tells another process's limit

@@ -31,3 +31,7 @@ def read(pid: int, counters: Counters) -> Reading:
         threads=process.num_threads(),
         processes=1,
     )
+
+
+def skim(pid: int) -> Reading:
+    return read(pid, Counters())

@@ -10,7 +10,7 @@ from leakcheck.model.units import KIB, MIB
 PAGE = os.sysconf("SC_PAGE_SIZE")
 TICKS = os.sysconf("SC_CLK_TCK")
 THREAD_HEAP = 64 * MIB  # glibc aligns each thread arena's heaps to this
-FIELD = re.compile(rb"^(\w+):\s+(\d+)", re.MULTILINE)
+FIELD = re.compile(rb"\n((?:Vm|Rss|Pss|Swap|Lazy|Anon|Threads)\w*):\s+(\d+)")
 PRIVATE_MAPPING = re.compile(
     rb"([0-9a-f]+)-[0-9a-f]+ rw-p 0+ 00:00 0 +(\[heap\])?\n"
     rb"(?:.+\n)+?Anonymous: +(\d+) kB\n"
@@ -81,3 +81,13 @@ def read(pid: int, counters: Counters) -> Reading:
         threads=status[b"Threads"],
         processes=1,
     )
+
+
+def skim(pid: int) -> Reading:
+    """What is quick to read at any size. Its memory is good for changes, and not for levels."""
+    status = _fields(pid, "status")
+    if b"VmSize" not in status:
+        return Reading(processes=1)
+    own = (status[b"RssAnon"] + status[b"RssShmem"] + status[b"VmSwap"]) * KIB
+    fds = len(os.listdir(f"/proc/{pid}/fd"))
+    return Reading(own, 0, own, status[b"VmSize"] * KIB, 0, fds, status[b"Threads"], processes=1)

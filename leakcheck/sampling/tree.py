@@ -2,14 +2,14 @@
 
 import contextlib
 import sys
-from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields, replace
 
 import psutil
 
 from leakcheck.model.errors import WorkloadError
 from leakcheck.model.records import Counters, Reading
-from leakcheck.sampling import portable, procfs
+from leakcheck.sampling import portable, procfs, roles
 
 ON_LINUX = sys.platform == "linux"
 GONE = (FileNotFoundError, ProcessLookupError, IndexError, psutil.NoSuchProcess)
@@ -31,6 +31,8 @@ class ProcessTree:
         self._overcount: dict[int, int] = {}  # plain RSS less the full reading's
         self._cpu: dict[int, float] = {}
         self._cpu_total = 0.0
+        self._roles: dict[int, tuple[str, str]] = {}
+        self._skim_error: dict[int, int] = {}
 
     def pids(self) -> set[int]:
         """Only new processes are asked for their parent, and a member stays one when orphaned."""
@@ -45,8 +47,8 @@ class ProcessTree:
             parents = {pid: parent for pid, parent in parents.items() if pid not in self._members}
         for pid in self._members - alive:
             self._members.remove(pid)
-            self._overcount.pop(pid, None)
-            self._cpu.pop(pid, None)
+            for by_pid in (self._overcount, self._cpu, self._roles, self._skim_error):
+                by_pid.pop(pid, None)
         return self._members - self._hidden
 
     def glance(self) -> tuple[int, float]:
@@ -62,11 +64,36 @@ class ProcessTree:
                 self._cpu[pid] = cpu
         return memory, self._cpu_total
 
+    def describe(self, pid: int) -> tuple[str, str]:
+        """Its name and its role."""
+        if pid not in self._roles:
+            self._roles[pid] = roles.describe(pid, self._members - self._hidden)
+        return self._roles[pid]
+
+    def role(self, pid: int) -> str:
+        return self.describe(pid)[1]
+
     def read(self, counters: Mapping[int, Counters]) -> dict[int, Reading]:
+        return self._each(lambda pid: self._read(pid, counters.get(pid, Counters())))
+
+    def skim(self, *, correct: bool) -> dict[int, Reading]:
+        """Cheap readings, set to the level of a full one when `correct` or for a new process."""
+
+        def skim(pid: int) -> Reading:
+            reading: Reading = self._system.skim(pid)
+            if correct or pid not in self._skim_error:
+                self._skim_error[pid] = reading.rss - self._read(pid, Counters()).rss
+            return replace(reading, rss=max(0, reading.rss - self._skim_error[pid]))
+
+        return self._each(skim)
+
+    def _each(self, read: Callable[[int], Reading]) -> dict[int, Reading]:
         readings = {}
         for pid in self.pids():
             try:
-                readings[pid] = self._read(pid, counters.get(pid, Counters()))
+                readings[pid] = read(pid)
+                if self.role(pid) == roles.BROWSER:
+                    readings[pid] = replace(readings[pid], browsers=1)
             except GONE:
                 continue
             except DENIED:
@@ -87,4 +114,6 @@ class ProcessTree:
         before = self._system.glance(pid)[0]
         reading: Reading = self._system.read(pid, counters)
         self._overcount[pid] = max(before, self._system.glance(pid)[0]) - reading.rss
-        return reading
+        return replace(
+            reading, page_heap=counters.page_heap, pages=counters.pages, contexts=counters.contexts
+        )

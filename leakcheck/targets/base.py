@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,6 @@ class Target(ABC):
         self.resources = contextlib.ExitStack()
         self.child: Child | None = None
         self.agents: dict[int, Link] = {}
-        self.errors: dict[int, JobError] = {}
         self.notices: list[Notice] = []
         self.versions: dict[str, str] = {}
 
@@ -42,6 +41,21 @@ class Target(ABC):
     @abstractmethod
     def await_ready(self) -> None:
         """Returns once the workload can take jobs, and sets `pid`."""
+
+    def close(self) -> None:
+        self.resources.close()
+        self.pump.selector.close()
+
+    def require_alive(self) -> None:
+        if self.child:
+            self.child.require_alive()
+
+
+class Driven(Target):
+    """A workload that leakcheck loads, and whose agents it can ask."""
+
+    routes: Sequence[str] = ()  # the names in a mix of requests
+    driver_busy = 0.0  # the share of a core that driving the last stretch took, outside the tree
 
     @abstractmethod
     def begin(self, load: Load, sink: JobSink) -> None:
@@ -59,16 +73,22 @@ class Target(ABC):
         """Where unfinished jobs are, if that can be told."""
         return ""
 
-    def tear_down(self) -> None:  # noqa: B027
+    def tear_down(self) -> None:
         """Lets the workload clean up, before `close` ends it."""
 
-    def close(self) -> None:
-        self.resources.close()
-        self.pump.selector.close()
+    @abstractmethod
+    def describe(self, outcome: int) -> JobError:
+        """What a failed job's outcome number stands for."""
 
-    def require_alive(self) -> None:
-        if self.child:
-            self.child.require_alive()
+    def serving(self) -> set[int]:
+        """The processes that take the load."""
+        return {self.pid}
+
+    def verify(self) -> None:
+        """Raises if the load may have gone to something other than the measured tree."""
+
+    def send_only(self, route: int) -> None:
+        """Narrows the mix to one of `routes`."""
 
     def ask(self, question: str, **arguments: object) -> dict[int, Any]:
         """Every agent's answer, by process."""

@@ -13,7 +13,7 @@ from leakcheck.targets.pump import READ_BYTES, Pump
 
 GUARDIAN = Path(__file__).with_name("guardian.py")
 KEPT_OUTPUT_BYTES = 64 * 1024
-SHOWN_OUTPUT_LINES = 20
+SHOWN_OUTPUT_LINES, LONGEST_LINE = 20, 1000
 CLEANUP_SECONDS = 10
 
 
@@ -32,6 +32,7 @@ class Child:
         *,
         grace: float,
         descriptors: Sequence[int] = (),
+        folder: str | None = None,
     ) -> None:
         self._guardian = subprocess.Popen(
             [sys.executable, "-I", "-S", GUARDIAN, str(grace), *command],
@@ -40,6 +41,7 @@ class Child:
             stderr=subprocess.PIPE,
             bufsize=0,
             env=environment,
+            cwd=folder,
             pass_fds=descriptors,
             start_new_session=True,
         )
@@ -68,16 +70,19 @@ class Child:
 
     @property
     def output(self) -> str:
-        return self._output.decode(errors="replace")
+        cut = len(self._output) == KEPT_OUTPUT_BYTES
+        return (self._output.partition(b"\n")[2] if cut else self._output).decode(errors="replace")
 
-    def failure(self, what: str) -> WorkloadError:
-        """An error that ends with the command's last words."""
+    def last_output(self) -> str:
+        """Its last words, as a paragraph to end an error with."""
         os.set_blocking(self._output_pipe, False)
         with contextlib.suppress(BlockingIOError):
             self._on_output(os.read(self._output_pipe, READ_BYTES))
         os.set_blocking(self._output_pipe, True)
-        last = "\n".join(line[:500] for line in self.output.splitlines()[-SHOWN_OUTPUT_LINES:])
-        return WorkloadError(f"{what}\nIts last output:\n{last}" if last.strip() else what)
+        lines = self.output.splitlines()[-SHOWN_OUTPUT_LINES:]
+        # Whole lines only: a secret cut in two would not be recognised.
+        last = "\n".join(line if len(line) < LONGEST_LINE else "[a long line]" for line in lines)
+        return f"\nIts last output:\n{last}" if last.strip() else ""
 
     def require_alive(self) -> None:
         if (code := self.exit_code) is not None:
@@ -86,7 +91,7 @@ class Child:
                 if code >= 0
                 else f"was killed by signal {-code} ({signal.strsignal(-code)})"
             )
-            raise self.failure(f"The target {how}.")
+            raise WorkloadError(f"The target {how}.")
 
     def close(self) -> None:
         # A byte as well as the close: a fork of this process may hold the pipe open.

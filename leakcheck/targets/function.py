@@ -18,11 +18,13 @@ import numpy as np
 from leakcheck import agent, profile
 from leakcheck.model.errors import UsageError, WorkloadError, suggest
 from leakcheck.model.records import JobError, Load, Notice
+from leakcheck.model.secrets import expand
 from leakcheck.sampling.tree import ProcessTree
-from leakcheck.targets.base import JOB, JobSink, Target
-from leakcheck.targets.child import Child, exact_counting_environment
+from leakcheck.targets.base import JOB, Driven, JobSink
+from leakcheck.targets.child import Child
 from leakcheck.targets.link import Link
 from leakcheck.targets.pump import READ_BYTES, OutOfTime
+from leakcheck.targets.residents import Residents
 
 BOOT = Path(agent.__file__).with_name("boot.py")
 TEAR_DOWN_SECONDS = 10
@@ -56,19 +58,30 @@ def _order(target: profile.Target, workers: int) -> dict[str, object]:
                 " Create that object in a set-up function, or at the top of an importable module."
             ) from error
     path = [os.getcwd(), *([] if target.python else sys.path)]
-    return {"references": references, "pickled": pickled, "path": path, "workers": workers}
+    return {
+        "references": references,
+        "pickled": pickled,
+        "path": path,
+        "workers": workers,
+        "browser": target.browser,
+        "chromium": target.chromium,
+        "command": [expand(word) for word in target.command or ()],
+    }
 
 
-class FunctionTarget(Target):
+class FunctionTarget(Driven):
     child: Child
 
     def __init__(self, plan: profile.Profile) -> None:
         super().__init__()
         self._python = plan.target.python or sys.executable
-        self._order = _order(plan.target, plan.load.workers)
+        self._order = _order(plan.target, plan.workers)
         self._sink: JobSink = lambda jobs: None
         self._partial = b""
         self._idle = False
+        self._ready = False
+        self._errors: dict[int, JobError] = {}
+        self._folder = plan.target.folder if plan.target.command else None
 
     def launch(self) -> None:
         (commands, to_agent), (from_agent, replies), (self._jobs, jobs) = (
@@ -80,13 +93,14 @@ class FunctionTarget(Target):
             self.resources.callback(os.close, descriptor)
         with contextlib.suppress(AttributeError, OSError):  # only a speed-up, and only on Linux
             fcntl.fcntl(jobs, fcntl.F_SETPIPE_SZ, READ_BYTES)
+        environment = Residents(self.pump, self.agents, self.resources).environment(python=False)
         with tempfile.TemporaryFile() as shared:
             shared.truncate(8)
             self._deadline = memoryview(mmap.mmap(shared.fileno(), 8)).cast("q")
             theirs = (commands, replies, jobs, shared.fileno())
             command = [self._python, str(BOOT), *map(str, theirs)]
             self.child = Child(
-                command, exact_counting_environment(), self.pump, grace=0, descriptors=theirs
+                command, environment, self.pump, grace=0, descriptors=theirs, folder=self._folder
             )
         self.resources.callback(self.child.close)
         for descriptor in (commands, replies, jobs):
@@ -109,16 +123,19 @@ class FunctionTarget(Target):
         self.pid = self.child.pid
         self.agents[self.pid] = self._link
         self.versions["target_python"] = inbox.pop("ready")
-        self._idle = True
+        self._idle = self._ready = True
 
     def require_alive(self) -> None:
-        if self.agents:  # until then, `await_ready` has more to say than an exit code
+        if self._ready:  # until then, `await_ready` has more to say than an exit code
             super().require_alive()
 
     def lose_agent(self, pid: int) -> None:
+        if pid != self.pid:
+            super().lose_agent(pid)
+            return
         self.pump.until(lambda: self.child.exit_code is not None, seconds=1)
         self.require_alive()
-        raise self.child.failure("The target closed its connection to leakcheck.")
+        raise WorkloadError("The target closed its connection to leakcheck.")
 
     def _on_jobs(self, data: bytes) -> None:
         data = self._partial + data
@@ -135,9 +152,12 @@ class FunctionTarget(Target):
     def finished(self) -> bool:
         if "done" in self._link.inbox and not select.select([self._jobs], [], [], 0)[0]:
             new_errors = self._link.inbox.pop("done")
-            self.errors |= {int(number): JobError(**error) for number, error in new_errors.items()}
+            self._errors |= {int(number): JobError(**error) for number, error in new_errors.items()}
             self._idle = True
         return self._idle
+
+    def describe(self, outcome: int) -> JobError:
+        return self._errors[outcome]
 
     def halt(self) -> None:
         self._deadline[0] = 0
@@ -145,11 +165,11 @@ class FunctionTarget(Target):
     def stuck_at(self) -> str:
         self.pump.deadline = time.monotonic() + EXIT_SECONDS
         with contextlib.suppress(OutOfTime, WorkloadError):
-            return "".join(self.ask("running_jobs").values())
+            return "".join(filter(None, self.ask("running_jobs").values()))
         return ""
 
     def tear_down(self) -> None:
-        if not self.agents or self.child.exit_code is not None:
+        if not self._ready or self.child.exit_code is not None:
             return
         self.halt()
         if not self.pump.until(self.finished, EXIT_SECONDS):

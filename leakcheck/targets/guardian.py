@@ -21,13 +21,12 @@ def report(line: str) -> None:
         os.write(1, f"{line}\n".encode(errors="replace"))
 
 
-def reap(child: int, child_ended: threading.Event, all_ended: threading.Event) -> None:
+def reap(child: int, all_ended: threading.Event) -> None:
     with contextlib.suppress(ChildProcessError):
         while True:
             pid, status = os.wait()
             if pid == child:
                 report(f"exited {os.waitstatus_to_exitcode(status)}")
-                child_ended.set()
     all_ended.set()
 
 
@@ -58,14 +57,14 @@ def main(grace: str, *command: str) -> None:
         return
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, signal.default_int_handler)
-    child_ended, all_ended = threading.Event(), threading.Event()
-    threading.Thread(target=reap, args=(child, child_ended, all_ended), daemon=True).start()
+    all_ended = threading.Event()
+    threading.Thread(target=reap, args=(child, all_ended), daemon=True).start()
     report(f"started {child}")
-    with contextlib.suppress(KeyboardInterrupt, ProcessLookupError):
+    with contextlib.suppress(KeyboardInterrupt, ProcessLookupError, PermissionError):
         os.read(0, 1)
-        if not child_ended.is_set():
-            os.kill(child, signal.SIGTERM)
-            child_ended.wait(float(grace))
+        # To the group, since a shell or npm in front of a service does not pass it on.
+        os.killpg(child, signal.SIGTERM)
+        all_ended.wait(float(grace))
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(child, signal.SIGKILL)
     while not all_ended.wait(POLL_SECONDS):

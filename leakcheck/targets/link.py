@@ -3,13 +3,21 @@
 import contextlib
 import json
 import os
+from collections.abc import Callable
 from typing import Any
 
 from leakcheck.targets.pump import Pump
 
 
 class Link:
-    def __init__(self, replies: int, commands: int, pump: Pump) -> None:
+    def __init__(
+        self,
+        replies: int,
+        commands: int,
+        pump: Pump,
+        on_news: Callable[["Link"], None] = lambda link: None,
+    ) -> None:
+        self._on_news = on_news
         self.inbox: dict[str, Any] = {}
         self.closed = False
         self._commands, self._partial = commands, b""
@@ -20,8 +28,11 @@ class Link:
         *lines, self._partial = (self._partial + data).split(b"\n")
         for line in lines:
             self.inbox.update(json.loads(line))
+        self._on_news(self)
 
     def send(self, message: object) -> None:
+        if self.closed:
+            return
         data = memoryview(json.dumps(message).encode() + b"\n")
         # An agent that has gone shows as `closed`, which is where its absence is handled.
         with contextlib.suppress(BrokenPipeError, ConnectionResetError):

@@ -291,9 +291,9 @@ def pool_of(size):
 pool_of_3, pool_of_12, pool_of_22 = pool_of(3), pool_of(12), pool_of(22)
 
 
-def faults(name, result):
+def faults(truth, result):
     """How a `--json` result differs from the kind's known answer."""
-    truth, leak = KINDS[name], result["leak"] or {}
+    leak = result["leak"] or {}
     if result["verdict"] not in truth["verdicts"]:
         return [f"{result['verdict']}: {result['error'] or result['reasons']}"]
     found = []

@@ -1,0 +1,87 @@
+"""The verdict on a floor that keeps rising: a leak, unless something still speaks for it."""
+
+from leakcheck.analysis import leak
+from leakcheck.analysis.case import FINEST_RESOLUTION, Case
+from leakcheck.analysis.gauges import Trend
+from leakcheck.analysis.level import judge_level
+from leakcheck.analysis.lives import RecycledLeak
+from leakcheck.model.findings import Leak, Memory, Verdict
+from leakcheck.model.units import MIB, LeakRate, format_size
+
+RECYCLED_SECONDS = 10.0  # of soak: each life is a horizon of its own, so less is needed
+RECYCLED_LIVES = 6
+
+
+def _under(limit: LeakRate, found: Leak, per_job: float) -> bool:
+    per_hour = per_job * found.bytes_per_hour / found.bytes_per_job
+    return (per_job if limit.per == "job" else per_hour) < limit.bytes
+
+
+def _explain(case: Case, trend: Trend, found: Leak) -> list[str]:
+    assert trend.rise
+    first, last = case.evidence.window.iloc[trend.rise.start], case.samples.iloc[-1]
+    reasons = [
+        f"{case.how_read}, {trend.gauge.title} rose {trend.gauge.amount(trend.rise.amount)}"
+        f" over {case.since(first)}, all along and without slowing."
+    ]
+    if found.driver == "time":
+        reasons.append("It follows the clock, not the jobs: look for a timer or a thread.")
+    if case.manifest.exact and found.gauge in ("uncounted", "rss", "virtual"):
+        reasons.append(
+            "Live bytes stayed level, so it is raw mmap, another allocator, a child process"
+            " or fragmentation."
+        )
+    reasons += [
+        f"Open {name} went from {first[name]} to {last[name]}."
+        for name in ("browsers", "contexts", "pages")
+        if last[name] > first[name]
+    ]
+    if case.manifest.caches:
+        reasons.append("It goes on with the declared caches emptied.")
+    return reasons
+
+
+def _decide(case: Case, found: Leak, reasons: list[str], amount: float, watched: bool) -> Memory:
+    limit, bound = case.profile.gates.max_leak, case.profile.cache_bound
+    growth, doubt = leak.held_growth(case.samples), None
+    if found.resource == "memory" and found.bytes_per_job and not case.at_limit:
+        low, high = found.interval
+        slight = high < FINEST_RESOLUTION and found.driver == "jobs" and amount < MIB
+        if _under(limit, found, high) if limit else slight:
+            return judge_level(case, tolerated=found)
+        if limit and _under(limit, found, low):
+            doubt = "Its interval lies on both sides of --max-leak."
+        elif bound and not case.manifest.caches and growth <= bound:
+            doubt = f"It is still under the documented bound of {format_size(bound)}."
+    if not case.at_limit and growth < leak.MUCH_MEMORY:
+        doubt = doubt or case.too_short
+    watched = watched or case.at_limit
+    if not (doubt or watched or case.ran_its_course):
+        doubt = "The run ended before a cache would have had time to fill."
+    if doubt:
+        return Memory(Verdict.INCONCLUSIVE, (*reasons, doubt), growing=True)
+    conclusive = watched and case.ran_as_long_as_asked
+    return Memory(Verdict.LEAK, tuple(reasons), leak=found, conclusive=conclusive, growing=True)
+
+
+def judge_rise(case: Case, leaking: list[Trend]) -> Memory:
+    if not case.samples["settled"].iloc[-1]:
+        reason = "Memory rose under load, and was still draining when the budget ended."
+        return Memory(Verdict.INCONCLUSIVE, (reason,))
+    found, rise = leak.measure(case.evidence, leaking, case.manifest.limits), leaking[0].rise
+    assert rise
+    watched = leak.horizon_reached(case.samples, case.manifest.collected)
+    return _decide(case, found, _explain(case, leaking[0], found), rise.amount, watched)
+
+
+def judge_recycled(case: Case, recycled: RecycledLeak) -> Memory:
+    gauge, window = recycled.gauge, case.evidence.window
+    reason = (
+        f"Workers restart, which hides the growth. In each of {recycled.lives} lives,"
+        f" {gauge.title} rose about {gauge.amount(recycled.per_life)}, up to the restart."
+    )
+    soaked = window["time"].iloc[-1] - window["time"].iloc[0]
+    many = recycled.lives >= RECYCLED_LIVES
+    watched = soaked >= (RECYCLED_SECONDS if many else leak.HORIZON_SECONDS)
+    found = leak.measure_recycled(recycled, window)
+    return _decide(case, found, [reason], recycled.per_life, watched)

@@ -1,0 +1,192 @@
+"""The keys of a profile, and their defaults."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from leakcheck.model import secrets
+from leakcheck.model.errors import UsageError
+from leakcheck.model.units import LeakRate, parse_duration, parse_leak_rate, parse_size
+
+FUNCTION_BUDGET, SERVICE_BUDGET = 60.0, 300.0
+TOP_STEP, TOP_BROWSER_STEP = 32, 4  # each browser worker has a page, at about 65 MiB
+SOAK_CONCURRENCY = 8  # enough for contention, and few enough for slow jobs to finish
+MAX_WORKERS = 4096
+
+
+def _leak_rate(value: object) -> object:
+    return value if isinstance(value, tuple | list) else parse_leak_rate(value)
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("a number is needed here")
+    return value
+
+
+Size = Annotated[float, BeforeValidator(parse_size), Field(gt=0)]
+Seconds = Annotated[float, BeforeValidator(parse_duration), Field(gt=0)]
+Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
+Workers = Annotated[Count, Field(ge=1, le=MAX_WORKERS)]
+Command = Annotated[list[Annotated[str, BeforeValidator(str)]], Field(min_length=1)]
+OneLine = Annotated[str, Field(pattern=r"^[^\r\n]*$")]
+UrlPath = Annotated[str, Field(pattern=r"^/\S*$")]
+Function = str | Callable[..., object]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Target(Section):
+    function: Function | None = None
+    setup: Function | None = None
+    teardown: Function | None = None
+    python: Annotated[str, BeforeValidator(str)] | None = None
+    browser: Literal["kept", "fresh"] | None = None
+    chromium: str | None = None
+    command: Command | None = None
+    folder: str | None = None
+    url: str | None = None
+    pid: Annotated[Count, Field(ge=1, lt=2**31)] | None = None
+    collect: UrlPath | Command | None = None
+    ready_timeout: Seconds = 60.0
+
+    @property
+    def label(self) -> str:
+        if self.function:
+            return name_of(self.function)
+        if self.url:
+            return secrets.public_url(self.url)
+        return (
+            Path(self.command[0].partition(" ")[0]).name if self.command else f"process {self.pid}"
+        )
+
+
+class Request(Section):
+    name: str | None = None
+    method: Annotated[
+        str, BeforeValidator(lambda text: str(text).upper()), Field(pattern="^[A-Z]+$")
+    ] = "GET"
+    path: UrlPath | None = None
+    headers: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], OneLine] = {}
+    body: str | None = None
+    weight: Annotated[float, Field(gt=0)] = 1
+    expect: list[int] = []
+
+    def label(self, url: str) -> str:
+        return self.name or f"{self.method} {urlsplit(self.path or url).path or '/'}"
+
+
+class LoadPlan(Section):
+    budget: Seconds | None = None
+    duration: Seconds | None = None
+    concurrency: Workers | None = None
+    max_concurrency: Workers | None = None
+    rate: Annotated[float, Field(gt=0)] | None = None
+    warmup: Count | str = 0
+    min_jobs: Count | None = None
+    max_memory: Size | None = None
+    interval: Annotated[Seconds, Field(ge=0.001)] = 0.1
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.budget and self.duration and self.duration >= self.budget:
+            raise ValueError("duration must be shorter than budget, which is a ceiling")
+        try:
+            _ = self.warmup_jobs, self.warmup_seconds
+        except UsageError as error:
+            raise ValueError(f"warmup takes a number of jobs or a duration: {error}") from None
+        return self
+
+    @property
+    def warmup_jobs(self) -> int:
+        return int(self.warmup) if str(self.warmup).isdecimal() else 0
+
+    @property
+    def warmup_seconds(self) -> float:
+        return 0.0 if str(self.warmup).isdecimal() else parse_duration(self.warmup)
+
+
+class DocumentedCache(Section):
+    name: str
+    bound: Size
+    reason: str = Field(min_length=1)
+
+
+class Gates(Section):
+    max_leak: Annotated[LeakRate, BeforeValidator(_leak_rate)] | None = None
+    max_peak_memory: Size | None = None
+    min_knee: Workers | None = None
+    max_p95: Seconds | None = None
+    max_failure_rate: Annotated[float, Field(ge=0, le=1)] | None = None
+
+
+class Profile(Section):
+    name: str | None = None
+    target: Target = Target()
+    load: LoadPlan = LoadPlan()
+    request: list[Request] = []
+    cache: list[DocumentedCache] = []
+    gates: Gates = Gates()
+
+    @property
+    def label(self) -> str:
+        return self.name or self.target.label
+
+    @property
+    def cache_bound(self) -> float | None:
+        return sum(cache.bound for cache in self.cache) or None
+
+    @property
+    def budget(self) -> float:
+        asked = (self.load.duration or 0) + self.load.warmup_seconds
+        usual = SERVICE_BUDGET if self.target.url or self.target.browser else FUNCTION_BUDGET
+        return self.load.budget or usual + asked
+
+    @property
+    def top_step(self) -> int:
+        return self.load.max_concurrency or (TOP_BROWSER_STEP if self.target.browser else TOP_STEP)
+
+    @property
+    def workers(self) -> int:
+        return max(self.top_step, self.load.concurrency or 0)
+
+    @property
+    def soak_concurrency(self) -> int:
+        """For a soak with no steps before it. Arrivals get every worker, to keep them on time."""
+        usual = self.top_step if self.load.rate else min(SOAK_CONCURRENCY, self.top_step)
+        return self.load.concurrency or usual
+
+    def to_record(self) -> dict[str, object]:
+        """As a saved run keeps it: without commands, queries, headers or bodies."""
+        record = self.model_dump(exclude_defaults=True, exclude={"target", "request"})
+        target = self.target
+        shown = {
+            "function": target.function and name_of(target.function),
+            "browser": target.browser,
+        }
+        return record | {"target": shown | {"url": target.url and secrets.public_url(target.url)}}
+
+    def redactor(self) -> secrets.Redactor:
+        target = self.target
+        commands = [
+            *(target.command or ()),
+            *(target.collect if isinstance(target.collect, list) else ()),
+        ]
+        texts = [target.url, str(target.collect), *commands]
+        found = [*secrets.in_pairs(os.environ), *secrets.in_command(commands)]
+        for request in self.request:
+            texts += [request.path, request.body, *request.headers.values()]
+            found += secrets.in_pairs(request.headers)
+        for text in filter(None, texts):
+            found += secrets.in_text(text, os.environ)
+        return secrets.Redactor(found)
+
+
+def name_of(function: object) -> str:
+    return function if isinstance(function, str) else getattr(function, "__qualname__", "job")

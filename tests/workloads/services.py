@@ -1,0 +1,48 @@
+"""Real services, and the known answer for each of their paths."""
+
+import socket
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).parent
+GUNICORN = f"{sys.executable} -m gunicorn --chdir {HERE} -b 127.0.0.1:PORT flask_app:app"
+UVICORN = f"{sys.executable} -m uvicorn --app-dir {HERE} --port PORT fastapi_app:app"
+SERVERS = {
+    "flask": f"{GUNICORN} --threads 32",
+    "sync": f"{GUNICORN} -w 2",
+    "preload": f"{GUNICORN} -w 2 --threads 4 --preload",
+    "gevent": f"{GUNICORN} -w 2 -k gevent",
+    "gevent-preload": f"{GUNICORN} -w 2 -k gevent --preload",
+    "recycled": f"{GUNICORN} -w 2 --max-requests 1000",
+    "fastapi": UVICORN,
+    "uvicorn-workers": f"{UVICORN} --workers 2",
+    "node": f"node {HERE / 'node_app.js'} PORT",
+}
+PASSES = ("stable", "cache")
+PATHS = {
+    "healthy": {"verdicts": PASSES},
+    "leak": {"verdicts": ("leak",), "bytes_per_job": 1032},
+    "tiny": {"verdicts": ("leak",), "bytes_per_job": 16},
+    "native": {"verdicts": ("leak",), "bytes_per_job": 1024},
+    "rare": {"verdicts": ("leak",), "bytes_per_job": 1000},
+    "buffer": {"verdicts": ("leak",), "bytes_per_job": 10_200},
+    "lru": {"verdicts": ("cache",), "ceiling": 10_500_000},
+    "declared": {"verdicts": ("cache",), "ceiling": 1.25e9},
+    "hungry": {"verdicts": ("saturation",)},
+    "pool": {"verdicts": PASSES, "knee": 6},
+}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def command(server, port):
+    return SERVERS[server].replace("PORT", str(port)).split()
+
+
+def arguments(server, path):
+    port = free_port()
+    query = "?key={n}" if path in ("lru", "declared") else ""
+    return ["--url", f"http://127.0.0.1:{port}/{path}{query}", "--", *command(server, port)]
