@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -40,3 +42,8 @@ def app(source, name="app.py"):
 def still_running(processes):
     _, alive = psutil.wait_procs(processes, timeout=10)
     return [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]
+
+
+def needs(program):
+    if not shutil.which(program):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")

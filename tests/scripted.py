@@ -26,6 +26,7 @@ def samples(readings=80, jobs=JOBS, seed=0, **series):
         time=np.linspace(0, SECONDS, readings),
         phase="soak",
         cycle=0,
+        restarts=0,
         concurrency=8,
         cpu=1.0,
         released=0,

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import os
 import shutil
 from collections.abc import Callable
 from typing import Any
@@ -30,7 +31,10 @@ class Browser:
             ) from None
         self._error = Error
         self._playwright = await async_playwright().start()
-        self._browser = await self._playwright.chromium.launch(executable_path=self._program)
+        # With this variable set, Chromium's processes cannot show their type in their titles.
+        environment: Any = {k: v for k, v in os.environ.items() if k != "GLIBC_TUNABLES"}
+        launch = self._playwright.chromium.launch
+        self._browser = await launch(executable_path=self._program, env=environment)
         # Opened before the baseline, so that idle workers are not taken for growth.
         self._idle = [] if self._fresh else [await self._browser.new_page() for _ in range(workers)]
 

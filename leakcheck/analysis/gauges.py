@@ -36,7 +36,7 @@ GAUGES = (
     Gauge("threads", "threads", "threads", 0, 2, 6),
     Gauge("fds", "fds", "open descriptors", 0, 2, 6),
     # A page's heap also holds compiled scripts and each tab's history.
-    Gauge("page_heap", "memory", "the pages' heaps", 64 * KIB, MIB, 4 * MIB),
+    Gauge("page_heap", "memory", "the pages' heaps", MIB, 2 * MIB, 4 * MIB),
     # Exact, but the interpreter's own tables resize now and then.
     Gauge("live", "memory", "live bytes", 2 * KIB, 64 * KIB, 8 * KIB, drifts=True),
     # Stacks deepen by pages, and pymalloc's newest 1 MiB arena is touched bit by bit.
@@ -53,6 +53,18 @@ GAUGES = (
     Gauge("rss", "memory", "RSS", math.inf, math.inf, 32 * MIB, drifts=True),
     Gauge("virtual", "memory", "address space", math.inf, math.inf, 512 * MIB, drifts=True),
 )
+# V8 adds type feedback for minutes, and its compiler's scratch memory stays with malloc.
+JIT_THRESHOLDS = {"live": (256 * KIB, MIB, 2 * MIB), "uncounted": (4 * MIB, 16 * MIB, 24 * MIB)}
+
+
+def gauges_for(manifest: Manifest) -> list[Gauge]:
+    thresholds = JIT_THRESHOLDS if manifest.jit else {}
+    return [
+        Gauge(g.column, g.resource, g.title, *thresholds[g.column], g.drifts)
+        if g.column in thresholds
+        else g
+        for g in GAUGES
+    ]
 
 
 @dataclass(frozen=True)
@@ -127,5 +139,8 @@ def gather(samples: pd.DataFrame, manifest: Manifest) -> Evidence:
     return Evidence(
         history,
         window,
-        {g.column: _trend(g, history, window, readings, manifest.drift) for g in GAUGES},
+        {
+            g.column: _trend(g, history, window, readings, manifest.drift)
+            for g in gauges_for(manifest)
+        },
     )

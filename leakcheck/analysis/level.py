@@ -21,13 +21,14 @@ EARLY_SECONDS = 2.8
 PATIENCE_SECONDS = 20.0  # how long slow or noisy workloads are watched before they pass
 # What can be added unseen outside the counters; with none, the allocator's free space fills first.
 UNSEEN_WITH_COUNTERS, UNSEEN_WITHOUT = 4 * KIB, MIB
-SUSPICIOUS_CREEP = 512 * KIB  # of memory outside the counters: too little to fail, too much to pass
+SUSPICIOUS_CREEP = 0.25  # of the least leak outside the counters: too little to fail, or to pass
 FRAGMENTED = 8 * MIB
 
 
 def _why_not_level(case: Case, trend: Trend) -> str | None:
     gauge, rise = trend.gauge, trend.rise
-    if gauge.column == "uncounted" and rise and rise.steady and rise.amount >= SUSPICIOUS_CREEP:
+    creeps = rise and rise.steady and rise.amount >= SUSPICIOUS_CREEP * gauge.least_leak
+    if rise and creeps and gauge.column == "uncounted":
         return f"The floor of {gauge.title} creeps up, by {gauge.amount(rise.amount)} so far."
     if trend.plateau or math.isinf(gauge.leeway):
         return None

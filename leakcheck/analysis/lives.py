@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from leakcheck.analysis import fit, shape
-from leakcheck.analysis.gauges import GAUGES, Gauge, column
+from leakcheck.analysis.gauges import Gauge, column
 from leakcheck.model.units import KIB
 
 LEAST_READINGS = 5  # in one life
@@ -32,7 +32,7 @@ def _completed(processes: pd.DataFrame) -> list[pd.DataFrame]:
     return [life for life in lives if life["jobs"].nunique() >= LEAST_READINGS]
 
 
-def find_recycled_leak(processes: pd.DataFrame) -> RecycledLeak | None:
+def find_recycled_leak(processes: pd.DataFrame, gauges: list[Gauge]) -> RecycledLeak | None:
     """Lays the finished lives over each other, and asks the usual question of the typical one."""
     if processes.empty or not (lives := _completed(processes)):
         return None
@@ -41,7 +41,7 @@ def find_recycled_leak(processes: pd.DataFrame) -> RecycledLeak | None:
     # The tree's rate is one worker's, times the number of workers like it.
     alike = processes[processes["role"] == lives[-1]["role"].iloc[0]]
     workers = float(alike.groupby("time").size().median())
-    for gauge in (gauge for gauge in GAUGES if np.isfinite(gauge.grain)):
+    for gauge in (gauge for gauge in gauges if np.isfinite(gauge.grain)):
         curves = np.array(
             [
                 np.interp(

@@ -34,7 +34,9 @@ def _judge_floor(case: Case, processes: pd.DataFrame) -> Memory:
     if leaking := [trend for trend in case.evidence.trends.values() if trend.leaks]:
         return judge_rise(case, leaking)
     judged = processes[processes["time"] >= case.evidence.window["time"].iloc[0]]
-    if not case.manifest.drift and (recycled := find_recycled_leak(judged)):
+    if not case.manifest.drift and (
+        recycled := find_recycled_leak(judged, gauges.gauges_for(case.manifest))
+    ):
         return judge_recycled(case, recycled)
     return judge_level(case)
 
@@ -57,7 +59,7 @@ def judge_memory(
         memory = dataclasses.replace(memory, cache=retention.find_cache(case))
     if manifest.watched:  # with the load unknown, a swing cannot be put down to it
         return memory
-    saturation = retention.find_saturation(samples, capacity, manifest.limits.memory)
+    saturation = retention.find_saturation(case, capacity)
     saturated = saturation and memory.verdict == Verdict.STABLE
     late = evidence.window.iloc[len(evidence.window) // 4 :]
     rss = fit.slope(column(late, "jobs"), column(late, "rss")).rate if len(late) >= 3 else None

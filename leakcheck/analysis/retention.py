@@ -11,6 +11,7 @@ from leakcheck.model.records import Phase
 from leakcheck.model.units import KIB, MIB
 
 MATERIAL = MIB
+USED_PAGE = MIB  # the scripts that Playwright puts in a page on first use
 IDLE_WORKER = 64 * KIB  # a worker's stack, which stays resident after its first jobs
 UNCOUNTED_JITTER = 2 * MIB  # arenas that were touched and are free again
 # Any busy process swings by a few arenas, and by the temporaries of each worker.
@@ -27,7 +28,13 @@ def _retained(case: Case, rows: pd.DataFrame) -> Series:
     uncounted = column(rows, "uncounted") - baseline["uncounted"]
     jitter = UNCOUNTED_JITTER + IDLE_WORKER * case.samples["concurrency"].max()
     if case.manifest.drift:
-        return column(rows, "page_heap") - float(baseline["page_heap"])
+        return (
+            column(rows, "page_heap")
+            - float(baseline["page_heap"])
+            - USED_PAGE * column(rows, "pages")
+        )
+    if case.manifest.jit:  # nothing trims malloc there, so what was once in flight may stay
+        jitter = case.evidence.trends["uncounted"].gauge.leeway + _swings(case.samples).max()
     return np.asarray(counted + np.where(uncounted > jitter, uncounted, 0))
 
 
@@ -66,17 +73,25 @@ def mostly_garbage(samples: pd.DataFrame) -> bool:
     return bool(samples["garbage"].max() >= max(MATERIAL, _swings(samples).max() / 2))
 
 
-def find_saturation(
-    samples: pd.DataFrame, capacity: Capacity | None, memory_limit: float | None
-) -> Saturation | None:
-    loaded = samples.iloc[1:]  # the first job also pays for imports
+def find_saturation(case: Case, capacity: Capacity | None) -> Saturation | None:
+    samples, memory_limit = case.samples, case.manifest.limits.memory
+    # The first job pays for imports, and so does a worker that restarts.
+    loaded = (
+        samples[samples["restarts"].rolling(3, center=True).sum() == 0]
+        if samples["restarts"].any()
+        else samples.iloc[1:]
+    )
     if loaded.empty:
         return None
     knee = capacity.knee if capacity else None
     swings = loaded["released"].astype(float) if mostly_garbage(loaded) else _swings(loaded)
     # The second largest, since start-up memory may be freed once in any quiet.
     backlog = loaded["drained"].nlargest(2 if loaded["settled"].all() else 1).min()
-    if backlog >= MATERIAL and loaded["drained"].max() >= swings.max() / 2:
+    if (
+        backlog >= MATERIAL
+        and not case.manifest.drift
+        and loaded["drained"].max() >= swings.max() / 2
+    ):
         worst = loaded.iloc[int(loaded["drained"].argmax())]
         return Saturation("backlog", int(worst["drained"]), int(worst["concurrency"]), None, None)
     material = swings > ORDINARY_SWING + ORDINARY_SWING_PER_WORKER * loaded["concurrency"]

@@ -60,8 +60,10 @@ def _describe_instruments(session: Session) -> None:
     target, manifest = session.target, session.recorder.manifest
     manifest.machine |= target.versions
     counters = target.counters()
-    manifest.exact = any(counters[pid].exact for pid in target.serving() & counters.keys())
-    manifest.collected = bool(target.serving() & counters.keys() or session.profile.target.collect)
+    serving = [counters[pid] for pid in target.serving() & counters.keys()]
+    manifest.exact = any(each.exact for each in serving)
+    manifest.jit = any(each.exact and not each.counts_malloc for each in serving)
+    manifest.collected = bool(serving or session.profile.target.collect)
     if roles.DRIVER in {target.tree.role(pid) for pid in target.tree.pids()}:
         manifest.drift = PLAYWRIGHT_DRIFT
     if not manifest.collected:

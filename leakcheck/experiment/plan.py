@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from leakcheck.analysis import work
 from leakcheck.analysis.capacity import steps
-from leakcheck.analysis.gauges import GAUGES
+from leakcheck.analysis.gauges import gauges_for
 from leakcheck.analysis.level import EARLY_SECONDS
 from leakcheck.analysis.memory import judge_memory
 from leakcheck.experiment import attribute, confirm, soak
@@ -89,9 +89,12 @@ class Plan:
 
     def _a_cycle_left_more(self) -> bool:
         """A leak that needs the load to change, or to be low, is not seen in the soak."""
+        manifest = self._session.recorder.manifest
         feet = steps(self._session.samples()).query("concurrency == 1").groupby("cycle").last()
-        more = any((feet[gauge.column].diff() > gauge.leeway).any() for gauge in GAUGES)
-        return more and not self._session.cleared
+        more = any(
+            (feet[gauge.column].diff() > gauge.leeway).any() for gauge in gauges_for(manifest)
+        )
+        return more and not (self._session.cleared or manifest.drift)
 
     def _needs_challenge(self, memory: Memory) -> bool:
         session = self._session

@@ -180,7 +180,7 @@ class Session:
         cpu = (self.monitor.cpu_seconds - cpu_before) / (self.clock() - began)
         self._account(load)
         quiet = self._settle(self.work.completed, rest)
-        self._turnover.observe(set(self.settler.by_process), self.jobs)
+        ended = self._turnover.observe(set(self.settler.by_process), self.jobs)
         # A stretch of few jobs never has that many in flight.
         reached = max(1, min(concurrency, self.work.completed))
         checkpoint = Checkpoint(
@@ -195,6 +195,7 @@ class Session:
             garbage=0 if self.cleared else quiet.garbage,
             drained=quiet.drained,
             settled=quiet.settled,
+            restarts=ended if self.profile.target.url else 0,
         )
         self.recorder.add_sample(checkpoint, quiet.reading, self.work)
         self.recorder.add_processes(checkpoint, self.settler.by_process, self.target.tree.describe)

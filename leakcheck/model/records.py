@@ -100,6 +100,7 @@ class Checkpoint:
     garbage: int  # freed by the forced collection
     drained: int  # freed during the quiet that followed
     settled: bool  # false where memory was still falling when time ran out
+    restarts: int = 0  # processes of a service that ended since the last reading
 
 
 @dataclass(frozen=True)
@@ -167,6 +168,7 @@ class Manifest:
     limits: Limits = field(default_factory=Limits)
     exact: bool = False  # whether exact counters cover the workload
     collected: bool = False  # whether a collection was forced before each reading
+    jit: bool = False  # Node: it compiles as it runs, and its allocator cannot be trimmed
     drift: float = 0.0  # bytes per job that the tooling around the job may keep
     ending: Ending = Ending.INTERRUPTED
     fault: str | None = None

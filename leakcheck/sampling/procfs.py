@@ -25,13 +25,17 @@ def _fields(pid: int, name: str) -> dict[bytes, int]:
     }
 
 
-def _stat(pid: int) -> list[bytes]:
-    """The fields after the name, which may itself hold spaces."""
-    descriptor = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
+def _line(pid: int, name: str) -> bytes:
+    descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
     try:
-        return os.read(descriptor, 1024).rpartition(b") ")[2].split(maxsplit=22)
+        return os.read(descriptor, 1024)
     finally:
         os.close(descriptor)
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields after the name, which may itself hold spaces."""
+    return _line(pid, "stat").rpartition(b") ")[2].split(maxsplit=13)
 
 
 def _glibc_heaps(smaps: bytes) -> int:
@@ -54,9 +58,9 @@ def parent(pid: int) -> int:
 
 
 def glance(pid: int) -> tuple[int, float]:
-    """Plain RSS and CPU seconds, at a few microseconds' cost."""
-    stat = _stat(pid)
-    return int(stat[21]) * PAGE, (int(stat[11]) + int(stat[12])) / TICKS
+    """Anonymous RSS and CPU seconds, at a few microseconds' cost."""
+    stat, pages = _stat(pid), _line(pid, "statm").split()
+    return (int(pages[1]) - int(pages[2])) * PAGE, (int(stat[11]) + int(stat[12])) / TICKS
 
 
 def read(pid: int, counters: Counters) -> Reading:

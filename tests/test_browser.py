@@ -1,0 +1,28 @@
+import pytest
+from conftest import WORKLOADS, cli_json, needs
+from workloads.kinds import faults
+from workloads.pages import JOBS
+
+
+@pytest.mark.parametrize(
+    ("name", "budget"), [("healthy", 90), ("forgotten_close", 90), ("page_keeps", 40)]
+)
+def test_browser_job(name, budget):
+    needs("chromium")
+    target = f"{WORKLOADS / 'pages.py'}:{name}"
+    result = cli_json(
+        "soak",
+        target,
+        "--browser",
+        "kept",
+        "--concurrency",
+        2,
+        "--max-concurrency",
+        2,
+        "--budget",
+        budget,
+    )
+    assert faults(JOBS[name], result) == []
+    assert {"browser", "renderer", "playwright driver"} <= {
+        row["role"] for row in result["processes"]
+    }
