@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from rich.console import Console, Group
 
+from leakcheck.analysis import compare as comparing
 from leakcheck.analysis.capacity import steps
 from leakcheck.analysis.judge import judge
 from leakcheck.experiment.conduct import conduct, new_run_folder
-from leakcheck.experiment.monitor import Progress
 from leakcheck.model.errors import UsageError
+from leakcheck.model.records import Progress
 from leakcheck.profile import build_profile, existing
+from leakcheck.profile.template import command_line
 from leakcheck.recording import MANIFEST, Recording
 from leakcheck.report import terminal
 from leakcheck.report.summary import summarise
@@ -25,8 +27,10 @@ if TYPE_CHECKING:
 __all__ = [
     "Diagnosis",
     "Interrupted",
+    "Progress",
     "UsageError",
     "analyze",
+    "compare",
     "diagnose",
     "run",
     "soak",
@@ -91,6 +95,24 @@ class Diagnosis:
 
         return memory_figure(self._recording, self.findings)
 
+    def dashboard(self) -> "Figure":
+        """Jobs in flight, throughput, latency, CPU, RAM and failures, with the knee marked."""
+        from leakcheck.report.dashboard import dashboard_figure
+
+        return dashboard_figure(self._recording, self.findings)
+
+    def to_html(self, *, whole_page: bool = True) -> str:
+        """The page that `leakcheck report` writes."""
+        from leakcheck.report import html
+
+        return html.render(self._recording, self.findings, whole_page=whole_page)
+
+    def as_run(self) -> comparing.Run:
+        return comparing.Run(self._recording, self.findings)
+
+    def _repr_html_(self) -> str:
+        return self.to_html(whole_page=False)
+
     def __rich__(self) -> Group:
         return terminal.render(self._recording, self.findings)
 
@@ -124,7 +146,7 @@ def diagnose(
     folder = Path(out) if out else new_run_folder()
     was_empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     try:
-        conduct(profile, mode, folder, on_progress, began)
+        conduct(profile, mode, folder, on_progress, began, command_line(mode, target, options))
     except UsageError:
         if was_empty and folder.is_dir():  # so that the corrected command can use the same --out
             shutil.rmtree(folder, ignore_errors=True)
@@ -161,3 +183,9 @@ def analyze(path: str | Path) -> Diagnosis:
     if not isinstance(path, str | Path):
         raise UsageError(f"analyze takes the folder of a saved run, not a {type(path).__name__}.")
     return Diagnosis(Recording.open(existing(Path(path))))
+
+
+def compare(old: Diagnosis | str | Path, new: Diagnosis | str | Path) -> comparing.Comparison:
+    """Whether the new run is worse than the old, beyond noise."""
+    runs = (each if isinstance(each, Diagnosis) else analyze(each) for each in (old, new))
+    return comparing.compare(*(each.as_run() for each in runs))

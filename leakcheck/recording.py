@@ -20,7 +20,14 @@ from leakcheck.model.records import Checkpoint, Manifest, ProcessRow, Reading, T
 FORMAT = 1
 MANIFEST = "manifest.json"
 OUTPUT = "output.log"
-FREE_TEXT = ("fault", "last_output", "errors", "notices")  # where a workload's words can get in
+FREE_TEXT = (
+    "fault",
+    "last_output",
+    "errors",
+    "notices",
+    "sites",
+    "repeat",
+)  # where a workload's words can get in
 MAX_STORED_JOBS = 20_000_000  # about 100 MB; past it, each sample's aggregates stand in
 
 ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string(), bool: pa.bool_()}
@@ -164,7 +171,7 @@ class Recorder:
     def _redacted(self, value: object) -> object:
         if isinstance(value, dict):
             return {
-                key: each if key in ("code", "category") else self._redacted(each)
+                key: each if key in ("category", "file", "method") else self._redacted(each)
                 for key, each in value.items()
             }
         if isinstance(value, list):

@@ -83,6 +83,9 @@ class Heap:
             **dict.fromkeys(("counts_malloc", "exact"), self._malloc is not None),
         }
 
+    def malloc_bytes(self) -> int:
+        return self._malloc()[0] if self._malloc else 0
+
     def collect(self) -> None:
         # A program that switched its collector off leaks its cycles for real.
         if gc.isenabled() and gc.get_threshold()[0]:

@@ -48,7 +48,7 @@ class Driver:
         self, job: Function, events: EventLoop, journal: Journal, deadline: memoryview
     ) -> None:
         self.failures = Failures()
-        self._job, self._events, self._journal, self._deadline = job, events, journal, deadline
+        self.job, self._events, self._journal, self._deadline = job, events, journal, deadline
         self._is_async: bool | None = True if inspect.iscoroutinefunction(job) else None
         self._orders: list[SimpleQueue[Callable[[], None]]] = [
             SimpleQueue() for _ in journal.buffers
@@ -76,7 +76,7 @@ class Driver:
             tasks = self._run_tasks(concurrency, schedule, done)
             asyncio.run_coroutine_threadsafe(tasks, self._events.loop)
             return
-        job = self._try_job if self._is_async is None else self._job
+        job = self._try_job if self._is_async is None else self.job
         finished = itertools.count(1)
 
         def work(worker: int) -> None:
@@ -89,7 +89,7 @@ class Driver:
 
     def _try_job(self) -> None:
         """Only a call shows whether a lambda or a decorator hides a coroutine."""
-        result = self._job()
+        result = self.job()
         self._is_async = inspect.isawaitable(result)
         self._events.finish(result)
 
@@ -141,5 +141,5 @@ class Driver:
     async def _run_tasks(
         self, concurrency: int, schedule: Iterator[int], done: Callable[[], None]
     ) -> None:
-        await asyncio.gather(*(self._run_task(self._job, n, schedule) for n in range(concurrency)))
+        await asyncio.gather(*(self._run_task(self.job, n, schedule) for n in range(concurrency)))
         done()

@@ -1,6 +1,7 @@
 """The questions that a controller may ask of any Python process with an agent."""
 
 import contextlib
+import functools
 import json
 import sys
 from collections.abc import Callable
@@ -10,8 +11,14 @@ from .caches import Caches
 from .counters import Heap
 
 
-def handlers() -> dict[str, Callable[..., Any]]:
+def handlers(job: object = None) -> dict[str, Callable[..., Any]]:
     heap, caches = Heap(), Caches()
+
+    @functools.cache
+    def sites() -> Any:
+        from .sites import Sites  # imports threading, which gevent must be able to patch first
+
+        return Sites(heap.malloc_bytes, job)
 
     def collect() -> None:
         for stream in (sys.stdout, sys.stderr):
@@ -26,6 +33,9 @@ def handlers() -> dict[str, Callable[..., Any]]:
         "survey_caches": caches.survey,
         "growing_caches": caches.growing,
         "clear_cache": caches.clear,
+        "start_tracing": lambda **arguments: sites().start(**arguments),
+        "mark_tracing": lambda: sites().mark(),
+        "finish_tracing": lambda: sites().finish(),
     }
 
 

@@ -91,7 +91,7 @@ class Agent:
             self.send("done", driver.failures.take_new())
 
         handlers: dict[str, Function] = {
-            **inspection.handlers(),
+            **inspection.handlers(driver.job),
             "drive": functools.partial(driver.start, done=done),
             "running_jobs": _running_jobs,
             "teardown": lambda: driver.on_first_worker(self.tear_down),

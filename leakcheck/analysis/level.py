@@ -14,10 +14,7 @@ from leakcheck.model.units import HOUR, KIB, MIB, format_size
 
 # A pass that could hide more than this says nothing.
 COARSEST_PER_JOB, COARSEST_PER_SECOND = 32 * KIB, 512 * KIB
-# A pass comes early when nothing moved for this many jobs and this long, which covers leaks on
-# one job in thousands and timers of a second or two.
-EARLY_JOBS = 20_000
-EARLY_SECONDS = 2.8
+EARLY_JOBS = 20_000  # for an early pass: a leak on one job in thousands has shown by then
 PATIENCE_SECONDS = 20.0  # how long slow or noisy workloads are watched before they pass
 # What can be added unseen outside the counters; with none, the allocator's free space fills first.
 UNSEEN_WITH_COUNTERS, UNSEEN_WITHOUT = 4 * KIB, MIB
@@ -72,7 +69,7 @@ def _too_coarse(case: Case, resolution: float, outside: float) -> str | None:
 def _watched_enough(case: Case, trends: list[Trend], resolution: float) -> bool:
     window = case.evidence.window
     watched = window["time"].iloc[-1] - window["time"].iloc[0] + window["seconds"].iloc[0]
-    if watched < EARLY_SECONDS or not case.ran_as_long_as_asked:
+    if watched < case.profile.load.pass_after or not case.ran_as_long_as_asked:
         return False
     if case.age >= PATIENCE_SECONDS:
         return not any(trend.rise and not trend.rise.slowing for trend in trends)

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from leakcheck.analysis import fit, gauges, retention
+from leakcheck.analysis import gauges, retention
 from leakcheck.analysis.case import Case
 from leakcheck.analysis.gauges import column
 from leakcheck.analysis.level import judge_level
@@ -62,6 +62,10 @@ def judge_memory(
     saturation = retention.find_saturation(case, capacity)
     saturated = saturation and memory.verdict == Verdict.STABLE
     late = evidence.window.iloc[len(evidence.window) // 4 :]
-    rss = fit.slope(column(late, "jobs"), column(late, "rss")).rate if len(late) >= 3 else None
+    rss = (
+        float(np.polyfit(column(late, "jobs"), column(late, "rss"), 1)[0])
+        if len(late) >= 3
+        else None
+    )
     verdict = Verdict.SATURATION if saturated else memory.verdict
     return dataclasses.replace(memory, verdict=verdict, saturation=saturation, rss_per_job=rss)

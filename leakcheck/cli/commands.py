@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -28,6 +29,7 @@ LOAD_OPTIONS = (
     ("--max-concurrency", "N", "The top step.  [default: 32; 4 for a browser]"),
     ("--rate", "N", "Soak at this many arrivals a second."),
     ("--warmup", "N|TIME", "Jobs or time to leave out of the fit.  [default: found from the data]"),
+    ("--pass-after", "TIME", "How long level memory is watched, at least.  [default: 2.8s]"),
     ("--min-jobs", "N", "Run at least this many jobs."),
 )
 WATCH_OPTIONS = (("--interval", "TIME", "Between points of the trace.  [default: 0.1s]"),)
@@ -38,10 +40,16 @@ MODES = {
 }
 TARGETS = """\b
   app.py:job, package.module:job    a function, plain or async
-  profile.toml                      a profile
+  profile.toml, folder/             a profile, or each in a folder
   --url URL -- COMMAND...           a service to start
   --url URL --pid PID               a service that is running
   -- COMMAND...                     a command as the job"""
+
+
+def with_outputs(command: Callable[..., int]) -> Callable[..., int]:
+    junit = click.option("--junit", metavar="FILE", help="Also write JUnit XML.")
+    markdown = click.option("--markdown", metavar="FILE", help="Also add a Markdown summary here.")
+    return JSON(junit(markdown(command)))
 
 
 class TakesCommand(click.Command):
@@ -69,13 +77,30 @@ def leakcheck() -> None:
 
 
 def _add_experiment(mode: str, text: str, options: tuple[tuple[str, str, str], ...]) -> None:
-    def experiment(as_json: bool, target: str | None = None, **given: Any) -> int:
+    def experiment(
+        as_json: bool,
+        junit: str | None,
+        markdown: str | None,
+        target: str | None = None,
+        **given: Any,
+    ) -> int:
         began = time.monotonic()
-        from leakcheck.cli.output import diagnose_and_show
+        from pathlib import Path
 
-        return diagnose_and_show(mode, target, as_json, began=began, **given)
+        from leakcheck import api
+        from leakcheck.cli import output, suite
 
-    command = JSON(experiment)
+        outputs = output.Outputs(as_json, junit, markdown)
+        try:
+            if target and Path(target).is_dir():
+                return suite.run_suite(mode, Path(target), outputs, **given)
+            return output.finish(
+                output.diagnose_with_picture(mode, target, began=began, **given), outputs
+            )
+        except api.Interrupted as interrupted:
+            return output.show_interrupted(interrupted.folder, as_json)
+
+    command = with_outputs(experiment)
     for name, metavar, meaning in reversed(options + SHARED_OPTIONS):
         command = click.option(name, metavar=metavar, help=meaning)(command)
     if mode in MODES:
@@ -94,13 +119,72 @@ _add_experiment(
 
 @leakcheck.command()
 @click.argument("path")
-@JSON
-def analyze(path: str, as_json: bool) -> int:
+@with_outputs
+def analyze(path: str, **outputs: Any) -> int:
     """Judge a saved run."""
     from leakcheck import api
-    from leakcheck.cli.output import show
+    from leakcheck.cli import output
 
-    return show(api.analyze(path), as_json)
+    return output.finish(api.analyze(path), output.Outputs(**outputs))
+
+
+@leakcheck.command()
+@click.argument("run")
+@click.option("--out", "-o", metavar="FILE", help="The page to write.  [default: RUN/report.html]")
+@JSON
+def report(run: str, out: str | None, as_json: bool) -> int:
+    """Write a saved run as one self-contained HTML page."""
+    from pathlib import Path
+
+    from leakcheck import api
+    from leakcheck.cli import output
+
+    diagnosis, page = api.analyze(run), Path(out or run)
+    page = page / "report.html" if page.is_dir() else page
+    output.prepare_file(page)
+    page.write_text(diagnosis.to_html(), encoding="utf-8", errors="replace")
+    if as_json:
+        output.print_json(diagnosis.to_dict() | {"report": str(page)})
+    else:
+        click.echo(page)
+    return 0
+
+
+@leakcheck.command()
+@click.argument("old")
+@click.argument("new")
+@JSON
+def compare(old: str, new: str, as_json: bool) -> int:
+    """Fail if the NEW run is worse than the OLD, beyond noise."""
+    from rich.console import Console
+
+    from leakcheck import api
+    from leakcheck.cli.output import print_json
+    from leakcheck.report import comparison
+
+    latest = api.analyze(new)
+    result = api.compare(old, latest)
+    if as_json:
+        print_json(latest.to_dict() | comparison.summarise(result))
+    else:
+        Console().print(comparison.render(result))
+    return result.exit_code
+
+
+@leakcheck.command(cls=TakesCommand)
+@click.argument("target", required=False)
+@click.option("--url", metavar="URL", help="For a service.")
+@click.option("--browser", metavar="kept|fresh", help="For a browser job.")
+@click.option("--out", metavar="FILE", default="leakcheck.toml", show_default=True)
+def init(target: str | None, out: str, **options: Any) -> int:
+    """Write a commented profile for a target."""
+    from pathlib import Path
+
+    from leakcheck.cli.init import write_profile
+
+    write_profile(Path(out), target, **options)
+    click.echo(f"Wrote {out}. Next: leakcheck run {out}")
+    return 0
 
 
 @leakcheck.command()

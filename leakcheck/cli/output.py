@@ -5,6 +5,8 @@ import importlib
 import json
 import threading
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import click
@@ -13,23 +15,13 @@ from rich.text import Text
 
 from leakcheck import api
 from leakcheck.analysis import fit
-from leakcheck.experiment.monitor import Progress
-from leakcheck.model.errors import Exit
-from leakcheck.model.records import Phase
-from leakcheck.model.units import format_duration, format_size
+from leakcheck.model.errors import Exit, UsageError
+from leakcheck.model.records import Progress
+from leakcheck.report import ci
+from leakcheck.report.wording import progress_line
 
 PICTURE = "memory.png"
 LOG_EVERY_SECONDS = 10  # where there is no terminal to redraw, as in CI
-
-
-def _progress_line(now: Progress) -> str:
-    if now.phase == Phase.WATCH:
-        return f"watching: RSS {format_size(now.rss)} after {now.seconds:.0f} s; Ctrl-C judges it"
-    load = f"{now.concurrency} in flight" if now.concurrency else "settling"
-    return (
-        f"{now.phase}: {now.jobs:,} jobs, RSS {format_size(now.rss)},"
-        f" {now.seconds:.0f} s of at most {format_duration(now.budget)}, {load}"
-    )
 
 
 @contextlib.contextmanager
@@ -37,7 +29,7 @@ def live_progress() -> Iterator[Callable[[Progress], None]]:
     console = Console(stderr=True)
     if console.is_terminal:
         with console.status("starting", refresh_per_second=8) as status:
-            yield lambda now: status.update(Text(_progress_line(now)))
+            yield lambda now: status.update(Text(progress_line(now)))
         return
     logged = 0.0
 
@@ -45,9 +37,40 @@ def live_progress() -> Iterator[Callable[[Progress], None]]:
         nonlocal logged
         if now.seconds - logged >= max(LOG_EVERY_SECONDS, logged / 10):
             logged = now.seconds
-            click.echo(_progress_line(now), err=True)
+            click.echo(progress_line(now), err=True)
 
     yield log
+
+
+@dataclass(frozen=True)
+class Outputs:
+    as_json: bool
+    junit: str | None = None
+    markdown: str | None = None
+
+    def __post_init__(self) -> None:
+        for path in filter(None, (self.junit, self.markdown)):
+            prepare_file(Path(path))
+
+    def write(self, results: list[api.Diagnosis]) -> None:
+        runs = [diagnosis.as_run() for diagnosis in results]
+        if self.junit:
+            Path(self.junit).write_bytes(ci.junit(runs))
+        if self.markdown:  # added to, as other steps share GitHub's summary file
+            with Path(self.markdown).open("a", encoding="utf-8") as file:
+                file.write(ci.markdown(runs))
+
+
+def prepare_file(path: Path) -> None:
+    """Finds a bad path before the run, and not after it."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        is_new = not path.exists()
+        path.open("a").close()
+        if is_new:
+            path.unlink()
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def print_json(document: dict[str, Any]) -> None:
@@ -80,10 +103,12 @@ def diagnose_with_picture(mode: str, target: str | None, **options: Any) -> api.
     return diagnosis
 
 
-def diagnose_and_show(mode: str, target: str | None, as_json: bool, **options: Any) -> int:
-    try:
-        return show(diagnose_with_picture(mode, target, **options), as_json)
-    except api.Interrupted as interrupted:
-        click.echo("Interrupted. The run so far:", err=True)
-        code = Exit.SIGNAL_BASE + click.get_current_context().obj["signal"]
-        return show(api.analyze(interrupted.folder), as_json, code)
+def finish(diagnosis: api.Diagnosis, outputs: Outputs) -> int:
+    outputs.write([diagnosis])
+    return show(diagnosis, outputs.as_json)
+
+
+def show_interrupted(folder: Path, as_json: bool) -> int:
+    click.echo("Interrupted. The run so far:", err=True)
+    code = Exit.SIGNAL_BASE + click.get_current_context().obj["signal"]
+    return show(api.analyze(folder), as_json, code)

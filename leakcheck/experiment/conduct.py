@@ -12,12 +12,11 @@ from importlib import metadata
 from pathlib import Path
 
 from leakcheck.analysis import fit
-from leakcheck.experiment.monitor import Progress
 from leakcheck.experiment.plan import Plan
 from leakcheck.experiment.session import Session
 from leakcheck.experiment.watch import watch
 from leakcheck.model.errors import UsageError, WorkloadError
-from leakcheck.model.records import Ending, Manifest
+from leakcheck.model.records import Ending, Manifest, Progress
 from leakcheck.model.units import KIB, format_duration
 from leakcheck.profile import Profile
 from leakcheck.recording import Recorder
@@ -49,6 +48,7 @@ def _manifest(profile: Profile, mode: str) -> Manifest:
     machine: dict[str, object] = {
         "platform": platform.platform(),
         "cpus": os.cpu_count(),
+        "processor": platform.machine(),
         "python": platform.python_version(),
         "leakcheck": metadata.version("leakcheck-soak"),
     }
@@ -99,18 +99,22 @@ def _wind_down(target: Driven) -> None:
 def _experiment(session: Session, mode: str, cleanup: contextlib.ExitStack) -> Ending:
     cleanup.callback(session.monitor.flush)
     cleanup.callback(_wind_down, session.target)
+    plan = Plan(session, mode)
     try:
         session.target.await_ready()
         if session.profile.target.url:
             fit.preload()  # an import under way would take the GIL from the HTTP driver
         session.take_first_reading()
         _describe_instruments(session)
-        ending = Plan(session, mode).carry_out()
+        ending = plan.reach_verdict()
     except OutOfTime:
         if hang := _hang(session):
             raise hang from None
         ending = Ending.BUDGET
     session.target.verify()
+    session.recorder.manifest.ending = ending
+    session.end_recording()
+    plan.explain(ending)
     return ending
 
 
@@ -121,11 +125,17 @@ def _target_for(profile: Profile, mode: str) -> Target:
 
 
 def conduct(
-    profile: Profile, mode: str, folder: Path, on_progress: Callable[[Progress], None], began: float
+    profile: Profile,
+    mode: str,
+    folder: Path,
+    on_progress: Callable[[Progress], None],
+    began: float,
+    repeat: str,
 ) -> None:
     """Records a run in `folder`. The budget counts from `began`, on the monotonic clock."""
     target = _target_for(profile, mode)
     manifest = _manifest(profile, mode)
+    manifest.repeat = repeat
     recorder = Recorder(folder, manifest, profile.redactor())
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(lambda: recorder.close(target.child.output if target.child else ""))

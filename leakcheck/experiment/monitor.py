@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from leakcheck.model.errors import WorkloadError
 from leakcheck.model.records import TracePoint
@@ -17,22 +16,13 @@ POINTS_PER_WRITE = 20
 RUNAWAY_SHARE, RUNAWAY_BYTES = 1.5, 256 * MIB
 
 
-@dataclass(frozen=True)
-class Progress:
-    phase: str
-    concurrency: int
-    jobs: int
-    rss: int
-    seconds: float
-    budget: float
-
-
 class Monitor:
     def __init__(
         self, target: Target, recorder: Recorder, clock: Callable[[], float], stop: float
     ) -> None:
         self.stop = stop
         self.workers = 0
+        self.keeps_trace = True
         self.rss = self.peak = 0
         self.cpu_seconds = 0.0
         self._target, self._recorder, self._clock = target, recorder, clock
@@ -69,6 +59,6 @@ class Monitor:
             )
 
     def flush(self) -> None:
-        if self._points:
+        if self._points and self.keeps_trace:
             self._recorder.add_trace(self._points)
-            self._points = []
+        self._points = []

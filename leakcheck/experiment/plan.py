@@ -6,17 +6,20 @@ from collections.abc import Callable
 from leakcheck.analysis import work
 from leakcheck.analysis.capacity import steps
 from leakcheck.analysis.gauges import gauges_for
-from leakcheck.analysis.level import EARLY_SECONDS
 from leakcheck.analysis.memory import judge_memory
-from leakcheck.experiment import attribute, confirm, soak
+from leakcheck.experiment import attribute, confirm, sites, soak
 from leakcheck.experiment.session import Session
 from leakcheck.experiment.step import Stepper
+from leakcheck.model.errors import WorkloadError
 from leakcheck.model.findings import Memory, Verdict
 from leakcheck.model.records import Ending, Phase
 from leakcheck.model.units import MIB, format_size
+from leakcheck.targets.pump import OutOfTime
 
 STEP_SHARE = {"run": 0.25, "step": 0.5}  # of the budget, for the first two cycles
-LAST_CALL = 0.6  # of the budget: later, there would be no time to see what emptied caches leave
+LAST_CALL = 0.5  # of the budget: later, there would be no time to see what emptied caches leave
+CLEARED_SECONDS = 2.8  # of soak with the caches emptied, for enough readings to judge
+EXPLAIN_SHARE, EXPLAIN_SECONDS = 0.15, 4.0  # kept back from a leak or cache, to find its site
 # Growth that the emptied caches do not explain may be bursts, which take longer to show again.
 UNEXPLAINED_BYTES, UNEXPLAINED_SECONDS = MIB, 10.0
 
@@ -28,13 +31,25 @@ class Plan:
         self._caches_tested = False
         self._may_fail_at = self._may_pass_at = 0.0
 
-    def carry_out(self) -> Ending:
-        ending = self._reach_verdict()
-        if len(self._session.target.routes) > 1 and (leak := self._judge().leak):
-            attribute.weigh_routes(self._session, self._soaker.concurrency, leak.gauge)
-        return ending
+    def explain(self, ending: Ending) -> None:
+        """Looks for the route and the lines behind a final verdict, which it cannot change."""
+        session, concurrency = self._session, self._soaker.concurrency
+        memory = self._judge(ending)
+        if memory.verdict not in (Verdict.LEAK, Verdict.CACHE):
+            return
+        try:
+            if session.time_left() > 0:
+                session.recorder.manifest.sites = sites.find_sites(
+                    session, concurrency, memory.leak
+                )
+            if memory.leak and len(session.target.routes) > 1:
+                attribute.weigh_routes(session, concurrency, memory.leak.gauge)
+        except OutOfTime:
+            session.note("no_sites", "The budget ended during the search for the site.")
+        except WorkloadError as error:
+            session.note("no_sites", f"The search for the site failed. {error}")
 
-    def _reach_verdict(self) -> Ending:
+    def reach_verdict(self) -> Ending:
         session, load = self._session, self._session.profile.load
         soak.warm_up(session, session.profile.soak_concurrency)
         if self._mode == "soak":
@@ -71,13 +86,21 @@ class Plan:
             earliest = self._may_fail_at if memory.growing else self._may_pass_at
             if memory.conclusive and session.clock() >= earliest:
                 return Ending.DECIDED
+            if self._time_to_explain():
+                return Ending.BUDGET
             advance()
         return Ending.LIMIT if session.allowance.full else Ending.BUDGET
 
-    def _judge(self) -> Memory:
+    def _time_to_explain(self) -> bool:
+        session = self._session
+        reserve = min(EXPLAIN_SHARE * session.profile.budget, EXPLAIN_SECONDS)
+        wanted = (Verdict.LEAK, Verdict.CACHE)
+        return session.time_left() < reserve and self._judge(Ending.BUDGET).verdict in wanted
+
+    def _judge(self, ending: Ending = Ending.DECIDED) -> Memory:
         """The verdict if the run ended now."""
         session = self._session
-        ending = Ending.LIMIT if session.allowance.full or session.exhausted else Ending.DECIDED
+        ending = Ending.LIMIT if session.allowance.full or session.exhausted else ending
         manifest = dataclasses.replace(session.recorder.manifest, ending=ending)
         return judge_memory(
             session.samples(), session.recorder.processes(), manifest, session.profile, None
@@ -115,7 +138,7 @@ class Plan:
         if session.cleared:
             self._soaker.restart()
             self._soaker.stretch()
-            self._may_fail_at = self._may_pass_at = session.clock() + EARLY_SECONDS
+            self._may_fail_at = self._may_pass_at = session.clock() + CLEARED_SECONDS
             if unexplained > UNEXPLAINED_BYTES:
                 self._may_pass_at = session.clock() + UNEXPLAINED_SECONDS
 

@@ -10,11 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from leakcheck.experiment.allowance import DRAIN_SECONDS, Allowance, Ceilings
-from leakcheck.experiment.monitor import Monitor, Progress
+from leakcheck.experiment.monitor import Monitor
 from leakcheck.experiment.settle import Settled, Settler
 from leakcheck.experiment.tally import Tally
 from leakcheck.experiment.turnover import Turnover
-from leakcheck.model.records import Checkpoint, Limits, Load, Notice, Phase, Work
+from leakcheck.model.records import Checkpoint, Limits, Load, Notice, Phase, Progress, Work
 from leakcheck.model.units import MIB
 from leakcheck.profile import Profile
 from leakcheck.recording import Recorder
@@ -204,6 +204,12 @@ class Session:
     def take_first_reading(self) -> None:
         """The baseline comes after one job, which pays for lazy imports."""
         self.advance(Phase.WARMUP, 1, self.time_left(), jobs=1)
+
+    def end_recording(self) -> None:
+        """From here on the safety stop still holds, and the trace is no longer kept."""
+        self._phase = "explaining"
+        self.monitor.flush()
+        self.monitor.keeps_trace = False
 
     def probe(self, concurrency: int, seconds: float) -> int:
         """A stretch and a reading that are not recorded. Gives the number of jobs."""

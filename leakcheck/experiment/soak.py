@@ -7,7 +7,7 @@ SHORTEST_STRETCH, LONGEST_STRETCH = 0.08, 60.0  # seconds
 READINGS_PER_AGE = 24  # stretches lengthen with the run, so its late half has about 16 readings
 LOAD_PER_READING = 3  # times the cost of a reading, so that most of the budget goes to jobs
 # One stretch runs on without a pause, to show the backlog or garbage that production would see.
-UNBROKEN_SECONDS, UNBROKEN_DRAIN_SHARE = 0.7, 0.1
+UNBROKEN_SHARE, UNBROKEN_DRAIN_SHARE = 0.25, 0.1  # of the shortest soak, and of the budget
 
 
 def warm_up(session: Session, concurrency: int) -> None:
@@ -46,7 +46,9 @@ class Soaker:
         session, budget = self._session, self._session.profile.budget
         if not self._unbroken_done:
             self._unbroken_done = True
-            seconds = min(UNBROKEN_SECONDS, budget / READINGS_PER_AGE)
+            seconds = min(
+                UNBROKEN_SHARE * session.profile.load.pass_after, budget / READINGS_PER_AGE
+            )
             session.advance(
                 Phase.SOAK, self.concurrency, seconds, drain_seconds=UNBROKEN_DRAIN_SHARE * budget
             )

@@ -5,8 +5,8 @@ import math
 import time
 from collections.abc import Callable
 
-from leakcheck.experiment.monitor import Monitor, Progress
-from leakcheck.model.records import Checkpoint, Ending, Limits, Phase, Work
+from leakcheck.experiment.monitor import Monitor
+from leakcheck.model.records import Checkpoint, Ending, Limits, Phase, Progress, Work
 from leakcheck.profile import Profile
 from leakcheck.recording import Recorder
 from leakcheck.sampling import limits

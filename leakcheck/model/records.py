@@ -133,6 +133,32 @@ class DeclaredCache:
     fds: int = 0
 
 
+@dataclass(frozen=True)
+class Progress:
+    phase: str
+    concurrency: int
+    jobs: int
+    rss: int
+    seconds: float
+    budget: float
+
+
+@dataclass(frozen=True)
+class Site:
+    """A line that keeps memory, or leaves handles open."""
+
+    file: str
+    line: int
+    per_job: float
+    method: str
+    code: str = ""
+    inside: str = ""  # the line that allocates, where that is deeper in a library
+    types: list[str] = field(default_factory=list)
+    chain: list[str] = field(default_factory=list)  # of references, from a global down
+    native: list[str] = field(default_factory=list)  # innermost first
+    opened: str = ""  # one of the descriptors' targets, or the threads' names
+
+
 @dataclass
 class JobError:
     """One kind of failure, with its first occurrence."""
@@ -177,6 +203,8 @@ class Manifest:
     errors: dict[int, JobError] = field(default_factory=dict)  # by the jobs table's `outcome`
     caches: list[DeclaredCache] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+    repeat: str = ""  # the command that repeats the run
+    sites: list[Site] = field(default_factory=list)
     routes: dict[str, float] = field(default_factory=dict)  # the leak per request, each sent alone
 
     @property

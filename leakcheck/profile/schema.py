@@ -15,6 +15,7 @@ from leakcheck.model.units import LeakRate, parse_duration, parse_leak_rate, par
 FUNCTION_BUDGET, SERVICE_BUDGET = 60.0, 300.0
 TOP_STEP, TOP_BROWSER_STEP = 32, 4  # each browser worker has a page, at about 65 MiB
 SOAK_CONCURRENCY = 8  # enough for contention, and few enough for slow jobs to finish
+PASS_AFTER = 2.8  # seconds of level memory before an early pass: a timer of 2 s has fired
 MAX_WORKERS = 4096
 
 
@@ -88,6 +89,7 @@ class LoadPlan(Section):
     concurrency: Workers | None = None
     max_concurrency: Workers | None = None
     rate: Annotated[float, Field(gt=0)] | None = None
+    pass_after: Seconds = PASS_AFTER
     warmup: Count | str = 0
     min_jobs: Count | None = None
     max_memory: Size | None = None

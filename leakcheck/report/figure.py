@@ -1,5 +1,7 @@
 """The picture of memory against load."""
 
+import io
+
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
@@ -13,6 +15,15 @@ from leakcheck.report import wording
 
 # Okabe and Ito's colours, each with its own marker or dash, for colour blindness and print.
 BLUE, SKY, VERMILLION, GREEN, GREY = "#0072B2", "#56B4E9", "#D55E00", "#009E73", "#DDDDDD"
+
+
+class Picture(Figure):
+    """Shows itself in a notebook, without pyplot and its registry of open figures."""
+
+    def _repr_png_(self) -> bytes:
+        png = io.BytesIO()
+        self.savefig(png, format="png", dpi=110)
+        return png.getvalue()
 
 
 def _over_time(axes: Axes, recording: Recording) -> None:
@@ -115,8 +126,8 @@ def _over_jobs(axes: Axes, recording: Recording, memory: Memory | None) -> None:
     axes.legend(loc="upper left", ncols=4, frameon=False)
 
 
-def memory_figure(recording: Recording, findings: Findings) -> Figure:
-    figure = Figure(figsize=(9, 6))
+def memory_figure(recording: Recording, findings: Findings) -> Picture:
+    figure = Picture(figsize=(9, 6))
     figure.subplots_adjust(left=0.09, right=0.92, top=0.91, bottom=0.09, hspace=0.28)
     title = f"{findings.verdict or 'error'}: {wording.headline(recording, findings)}"
     figure.suptitle(title, x=0.09, horizontalalignment="left", fontweight="bold")

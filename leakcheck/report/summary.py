@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from leakcheck.analysis.tree import by_role
-from leakcheck.model.findings import Findings
+from leakcheck.model.findings import Findings, Leak
 from leakcheck.model.units import HOUR
 from leakcheck.recording import Recording
 
@@ -26,6 +26,19 @@ def _plain(finding: Any) -> dict[str, Any] | None:
     return finding and {
         key: list(value) if isinstance(value, tuple) else value
         for key, value in asdict(finding).items()
+    }
+
+
+def _sites(recording: Recording, leak: Leak | None) -> dict[str, Any]:
+    sites, in_bytes = recording.manifest.sites, not leak or leak.resource == "memory"
+    listed = [
+        asdict(site) | {"bytes_per_job": site.per_job if in_bytes else None} for site in sites
+    ]
+    if not leak:
+        return {"sites": listed}
+    return {
+        "sites": listed,
+        "explained": sum(site.per_job for site in sites) / leak.per_job if sites else 0.0,
     }
 
 
@@ -88,7 +101,7 @@ def summarise(recording: Recording, findings: Findings) -> dict[str, Any]:
     if not recording.samples.empty:
         summary |= _measured(recording, findings)
     if memory := findings.memory:
-        leak = _plain(memory.leak)
+        leak, cache = _plain(memory.leak), _plain(memory.cache)
         summary |= {
             "verdict": str(memory.verdict),
             "reasons": list(memory.reasons),
@@ -96,8 +109,9 @@ def summarise(recording: Recording, findings: Findings) -> dict[str, Any]:
                 "bytes_per_job": memory.resolution,
                 "rss_bytes_per_job": memory.rss_resolution,
             },
-            "leak": leak and leak | {"sites": [], "routes": recording.manifest.routes},
-            "cache": _plain(memory.cache),
+            "leak": leak
+            and leak | {**_sites(recording, memory.leak), "routes": recording.manifest.routes},
+            "cache": cache and cache | ({} if leak else _sites(recording, None)),
             "saturation": _plain(memory.saturation),
         }
     if recording.manifest.watched:

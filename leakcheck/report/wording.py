@@ -2,7 +2,9 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
+from pathlib import Path
 
 import pandas as pd
 
@@ -17,14 +19,30 @@ from leakcheck.model.findings import (
     Saturation,
     Verdict,
 )
-from leakcheck.model.records import Ending
+from leakcheck.model.records import Ending, Phase, Progress, Site
 from leakcheck.model.units import GIB, HOUR, MIB, format_duration, format_number, format_size
 from leakcheck.recording import Recording
 
 HANDLES = {"fds": "descriptors", "threads": "threads", "processes": "processes"}
-SHOWN_ROLES = 4
+UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+SHOWN_ROLES, SHOWN_SITES = 4, 3
 BOUND_MARGIN = 1.25  # a documented bound leaves room for the ceiling to vary between runs
 LONGER_RUN = 4  # times this one: a plateau has to outlast the growth before it
+
+
+def progress_line(now: Progress) -> str:
+    if now.phase == Phase.WATCH:
+        return f"watching: RSS {format_size(now.rss)} after {now.seconds:.0f} s; Ctrl-C judges it"
+    load = f"{now.concurrency} in flight" if now.concurrency else "settling"
+    return (
+        f"{now.phase}: {now.jobs:,} jobs, RSS {format_size(now.rss)},"
+        f" {now.seconds:.0f} s of at most {format_duration(now.budget)}, {load}"
+    )
+
+
+def printable(words: str) -> str:
+    """A workload's words, without what a terminal would obey or XML cannot hold."""
+    return UNPRINTABLE.sub("?", words)
 
 
 def _per(recording: Recording) -> tuple[float, str]:
@@ -71,9 +89,9 @@ def _leak(leak: Leak, factor: float, per: str) -> str:
 
 
 def _routes(routes: dict[str, float], leak: Leak) -> str:
-    amount = format_size if leak.resource == "memory" else format_number
+    spell = format_size if leak.resource == "memory" else format_number
     worst_first = sorted(routes.items(), key=lambda route: -route[1])
-    return "; ".join(f"{name}: {amount(rate)}/request" for name, rate in worst_first)
+    return "; ".join(f"{name}: {spell(rate)}/request" for name, rate in worst_first)
 
 
 def _tree(roles: pd.DataFrame) -> str:
@@ -92,6 +110,28 @@ def _horizon(recording: Recording, memory: Memory) -> str:
     if memory.resolution:
         text += f"; a leak above {format_size(memory.resolution * factor)}/{per} would have shown"
     return text
+
+
+def _short(file: str) -> str:
+    path = Path(file)
+    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else file
+
+
+def site_lines(site: Site, findings: Findings) -> str:
+    leak = findings.memory.leak if findings.memory else None
+    unit = HANDLES.get(leak.resource, "B") if leak else "B"
+    share = f", {min(1, site.per_job / leak.per_job):.0%} of the rate" if leak else ""
+    details = (
+        (site.code, site.code),
+        (site.chain, f"held by {' → '.join(site.chain)}"),
+        (site.types[1:], f"types: {', '.join(site.types)}"),
+        (site.inside, f"allocated in {site.inside.rpartition('-packages/')[2]}"),
+        (site.native, f"native stack: {' ← '.join(site.native)}"),
+        (site.opened, f"such as {site.opened}"),
+        (site.method == "net change", "estimated; the `native` extra gives native stacks"),
+    )
+    head = f"{_short(site.file)}:{site.line}: {amount(site.per_job, f'{unit}/job')}{share}"
+    return "\n  ".join([head, *(text for known, text in details if known)])
 
 
 def _cache(cache: Cache) -> str:
@@ -128,15 +168,15 @@ def _capacity(capacity: Capacity) -> str:
     )
 
 
-def _gate_amount(value: float, unit: str) -> str:
+def amount(value: float, unit: str) -> str:
     if unit.startswith("B"):
         return format_size(value) + unit[1:]
     return format_duration(value) if unit == "s" else f"{format_number(value)} {unit}".strip()
 
 
 def _gate(gate: Gate) -> str:
-    value = "not measured" if gate.value is None else _gate_amount(gate.value, gate.unit)
-    return f"{gate.name}: {value}, against a limit of {_gate_amount(gate.limit, gate.unit)}"
+    value = "not measured" if gate.value is None else amount(gate.value, gate.unit)
+    return f"{gate.name}: {value}, against a limit of {amount(gate.limit, gate.unit)}"
 
 
 def evidence(recording: Recording, findings: Findings) -> Iterator[tuple[str, str]]:
@@ -151,6 +191,8 @@ def evidence(recording: Recording, findings: Findings) -> Iterator[tuple[str, st
                 yield "Routes", _routes(routes, memory.leak)
         if memory.cache:
             yield "Ceiling", _cache(memory.cache)
+        for site in recording.manifest.sites[:SHOWN_SITES]:
+            yield "Site", site_lines(site, findings)
         if memory.saturation:
             yield "Load", _saturation(memory.saturation)
         samples = recording.samples
@@ -225,7 +267,9 @@ def next_step(recording: Recording, findings: Findings) -> str | None:
             if memory.leak.resource == "memory"
             else f"leaves {HANDLES[memory.leak.resource]} open"
         )
-        return f"Lower concurrency will not help. Find what {what}."
+        sites = recording.manifest.sites
+        lead = f"Start at {_short(sites[0].file)}:{sites[0].line}" if sites else f"Find what {what}"
+        return f"Lower concurrency will not help. {lead}."
     if memory.verdict == Verdict.INCONCLUSIVE:
         return _after_doubt(recording, memory)
     if memory.cache:

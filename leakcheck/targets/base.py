@@ -100,7 +100,7 @@ class Driven(Target):
         for pid, link in asked.items():
             if "crashed" in link.inbox:
                 raise WorkloadError(
-                    f"Process {pid} failed to answer {question!r}:\n{link.inbox['crashed']}"
+                    f"Process {pid} failed to answer {question!r}:\n{link.inbox.pop('crashed')}"
                 )
             if link.closed:
                 self.lose_agent(pid)

@@ -1,0 +1,36 @@
+"""Which line of a stack to blame: the user's own, before a library's."""
+
+import functools
+import os
+from collections.abc import Iterable, Iterator
+from types import FrameType
+
+Place = tuple[str, int]
+AGENT, STANDARD_LIBRARY = os.path.dirname(__file__), os.path.dirname(os.__file__)
+OWN, LIBRARY, STANDARD, INSTRUMENT = range(4)
+
+
+@functools.cache
+def distance(file: str) -> int:
+    if file.startswith(AGENT) or file.endswith("tracemalloc.py"):
+        return INSTRUMENT
+    if "-packages" + os.sep in file:
+        return LIBRARY
+    generated = file.startswith("<") and not file.startswith(("<ipython", "<stdin", "<python"))
+    return STANDARD if generated or file.startswith(STANDARD_LIBRARY) else OWN
+
+
+def blame(stack: Iterable[Place]) -> Place | None:
+    """Of a stack given innermost first. What leakcheck itself allocates is nobody's fault."""
+    places = []
+    for place in stack:
+        if distance(place[0]) == INSTRUMENT:
+            break
+        places.append(place)
+    return min(places, key=lambda place: distance(place[0]), default=None)
+
+
+def stack_of(frame: FrameType | None) -> Iterator[Place]:
+    while frame:
+        yield frame.f_code.co_filename, frame.f_lineno
+        frame = frame.f_back

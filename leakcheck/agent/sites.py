@@ -1,0 +1,184 @@
+"""Finds the lines behind a growth. It runs only once the verdict is final."""
+
+import contextlib
+import gc
+import os
+import tempfile
+import threading
+import tracemalloc
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from . import holders
+from .places import Place, blame
+from .stepping import Stepper
+
+FRAMES = 48  # enough to get from inside a library out to the user's call
+SITES = 10
+NATIVE_FRAMES = 6
+Site = dict[str, Any]
+
+
+class Tracer(Protocol):
+    def sites(self) -> list[Site]:
+        """What has been kept since tracing began. Tracing ends here."""
+
+
+def _site(place: Place, amount: float, **details: object) -> Site:
+    return {"file": place[0], "line": place[1], "amount": amount, **details}
+
+
+class PythonTracer:
+    def __init__(self, job: object) -> None:
+        self._job = job
+        self._before: Counter[Place] = Counter()
+        self._inside: dict[Place, str] = {}
+        tracemalloc.stop()
+        tracemalloc.start(FRAMES)
+
+    def _kept(self) -> Counter[Place]:
+        kept: Counter[Place] = Counter()
+        for statistic in reversed(tracemalloc.take_snapshot().statistics("traceback")):
+            stack = [(frame.filename, frame.lineno) for frame in reversed(statistic.traceback)]
+            if place := blame(stack):
+                kept[place] += statistic.size
+                self._inside[place] = "" if stack[0] == place else "{}:{}".format(*stack[0])
+        return kept
+
+    def mark(self) -> None:
+        """What small caches have swapped for traced objects by now is not growth."""
+        self._before = self._kept()
+
+    def sites(self) -> list[Site]:
+        top = (self._kept() - self._before).most_common(SITES)
+        held = holders.describe([place for place, _ in top], self._job)
+        tracemalloc.stop()
+        return [_site(p, size, inside=self._inside[p], **held.get(p, {})) for p, size in top]
+
+
+class MemrayTracer:
+    def __init__(self) -> None:
+        import memray
+
+        self._folder = tempfile.TemporaryDirectory(prefix="leakcheck-")
+        self._path, self._reader = f"{self._folder.name}/capture", memray.FileReader
+        summed = memray.FileFormat.AGGREGATED_ALLOCATIONS
+        self._tracker = memray.Tracker(self._path, native_traces=True, file_format=summed)
+        self._tracker.__enter__()
+
+    def sites(self) -> list[Site]:
+        self._tracker.__exit__(None, None, None)
+        kept: Counter[Place] = Counter()
+        largest: dict[Place, Any] = {}
+        with self._folder, self._reader(self._path) as reader:
+            for record in sorted(reader.get_leaked_allocation_records(), key=lambda r: r.size):
+                if place := blame((file, line) for _, file, line in record.stack_trace()):
+                    kept[place] += record.size
+                    largest[place] = record
+            return [
+                _site(
+                    place,
+                    size,
+                    native=[
+                        name for name, _, _ in largest[place].native_stack_trace()[:NATIVE_FRAMES]
+                    ],
+                )
+                for place, size in kept.most_common(SITES)
+            ]
+
+
+class NetTracer:
+    """Without memray: each line's net change in a counter, which includes what is freed later."""
+
+    def __init__(self, count: Callable[[], int], into_libraries: bool) -> None:
+        self._count, self._last = count, count()
+        self._net: Counter[Place | None] = Counter()
+        self._stepper = Stepper(self._after, into_libraries)
+
+    def _after(self, place: Place | None) -> None:
+        now = self._count()
+        self._net[place] += now - self._last
+        self._last = now
+
+    def sites(self) -> list[Site]:
+        self._stepper.stop()
+        return [_site(place, net) for place, net in self._net.most_common() if place and net > 0]
+
+
+def _descriptors() -> dict[str, str]:
+    targets = {}
+    for number in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            targets[number] = os.readlink(f"/proc/self/fd/{number}")
+    return targets
+
+
+def _threads() -> dict[str, str]:
+    names = {str(thread.native_id): thread.name for thread in threading.enumerate()}
+    return {task: names.get(task, "a native thread") for task in os.listdir("/proc/self/task")}
+
+
+class HandleTracer:
+    """Notes the line on which each descriptor or thread appeared, and reports those still there."""
+
+    def __init__(self, resource: str, into_libraries: bool) -> None:
+        self._folder = "/proc/self/fd" if resource == "fds" else "/proc/self/task"
+        self._name = _descriptors if resource == "fds" else _threads
+        self._open = set(self._name())
+        self._opened_at: dict[str, Place | None] = {}
+        self._stepper = Stepper(self._after, into_libraries)
+
+    def _list(self) -> set[str]:
+        listed = set(os.listdir(self._folder))
+        # The listing's own descriptor is in it, and has the number that the next open will get.
+        new = listed - self._open
+        return listed - {each for each in new if not os.path.lexists(f"{self._folder}/{each}")}
+
+    def _after(self, place: Place | None) -> None:
+        before, self._open = self._open, self._list()
+        self._opened_at.update(dict.fromkeys(self._open - before, place))
+
+    def sites(self) -> list[Site]:
+        self._stepper.stop()
+        left: dict[Place, list[str]] = {}
+        for handle, name in self._name().items():
+            if place := self._opened_at.get(handle):
+                left.setdefault(place, []).append(name)
+        return [_site(place, len(names), opened=names[-1]) for place, names in left.items()]
+
+
+def _resident() -> int:
+    with open("/proc/self/statm", "rb", buffering=0) as statm:
+        return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+class Sites:
+    def __init__(self, native_bytes: Callable[[], int], job: object) -> None:
+        self._native_bytes, self._job = native_bytes, job
+        self._tracer: Tracer | None = None
+
+    def start(self, gauge: str, native: bool, into_libraries: bool) -> str:
+        """Gives the name of the method."""
+        gc.freeze()  # the old heap need not be collected again
+        if gauge in ("fds", "threads"):
+            self._tracer = HandleTracer(gauge, into_libraries)
+            return "stepping"
+        if not native:
+            self._tracer = PythonTracer(self._job)
+            return "tracemalloc"
+        with contextlib.suppress(ImportError):
+            self._tracer = MemrayTracer()
+            return "memray"
+        self._tracer = NetTracer(
+            self._native_bytes if gauge == "live" else _resident, into_libraries
+        )
+        return "net change"
+
+    def mark(self) -> None:
+        if isinstance(self._tracer, PythonTracer):
+            self._tracer.mark()
+
+    def finish(self) -> list[Site]:
+        tracer, self._tracer = self._tracer, None
+        return tracer.sites() if tracer else []

@@ -1,0 +1,83 @@
+"""The traced pass: after the verdict, finds the lines that keep the memory or the handles."""
+
+import dataclasses
+import linecache
+from typing import Any
+
+from leakcheck.experiment.session import Session
+from leakcheck.model.findings import Leak
+from leakcheck.model.records import Site
+from leakcheck.model.units import KIB
+
+SHOWN = 5
+STRETCH_SECONDS = 0.3
+LONGEST_SECONDS = 1.5  # for each method; a rare leak uses it all
+ENOUGH_BYTES, ENOUGH_HANDLES = 512 * KIB, 10  # of expected growth, to stand out
+MOSTLY_EXPLAINED = 0.5
+NEGLIGIBLE = 0.01  # of the largest site
+
+
+def _run(session: Session, concurrency: int, enough_jobs: float) -> int:
+    jobs, end = 0, session.clock() + min(LONGEST_SECONDS, session.time_left() / 2)
+    while not jobs or (jobs < enough_jobs and session.clock() < end):
+        jobs += session.probe(concurrency, max(0.01, min(STRETCH_SECONDS, end - session.clock())))
+    return jobs
+
+
+def _merged(answers: dict[int, Any], jobs: int, method: str) -> list[Site]:
+    sites: dict[tuple[str, int], Site] = {}
+    for found in (site for answer in answers.values() for site in answer or ()):
+        place, per_job = (found["file"], found["line"]), found.pop("amount") / jobs
+        known = sites.get(place) or Site(
+            per_job=0, method=method, code=linecache.getline(*place).strip(), **found
+        )
+        sites[place] = dataclasses.replace(known, per_job=known.per_job + per_job)
+    return list(sites.values())
+
+
+def _trace(
+    session: Session,
+    concurrency: int,
+    leak: Leak | None,
+    *,
+    native: bool,
+    into_libraries: bool = False,
+) -> list[Site]:
+    target, gauge = session.target, leak.gauge if leak else "live"
+    methods = target.ask("start_tracing", gauge=gauge, native=native, into_libraries=into_libraries)
+    if not (method := next(filter(None, methods.values()), None)):
+        return []
+    if method == "tracemalloc" and leak:
+        session.probe(concurrency, min(STRETCH_SECONDS, max(0.01, session.time_left() / 4)))
+        target.ask("mark_tracing")
+    # Stepping compares one line with the next, which needs one job at a time.
+    concurrency = concurrency if method in ("tracemalloc", "memray") else 1
+    enough = ENOUGH_BYTES if not leak or leak.resource == "memory" else ENOUGH_HANDLES
+    jobs = _run(session, concurrency, enough / leak.per_job if leak else 1)
+    sites = _merged(target.ask("finish_tracing"), jobs, method)
+    if method == "net change" and leak:
+        # A line that gains far more than the leak is allocating something that is freed later.
+        rate = leak.per_job
+        return [
+            dataclasses.replace(s, per_job=min(s.per_job, rate * rate / s.per_job)) for s in sites
+        ]
+    return sites
+
+
+def find_sites(session: Session, concurrency: int, leak: Leak | None) -> list[Site]:
+    """For a leak, or with None for a cache. Nothing here is recorded as a sample."""
+    if leak and (leak.gauge in ("processes", "page_heap") or leak.per_job <= 0):
+        return []
+    if not leak:
+        session.cleared = []
+    sites = _trace(session, concurrency, leak, native=False)
+    explained = sum(site.per_job for site in sites)
+    if leak and explained < MOSTLY_EXPLAINED * leak.per_job and session.time_left() > 0:
+        native = _trace(session, concurrency, leak, native=True)
+        if not native and session.time_left() > 0:  # the whole application may be a library
+            native = _trace(session, concurrency, leak, native=True, into_libraries=True)
+        sites = list(
+            {(s.file, s.line): s for s in sorted(sites + native, key=lambda s: s.per_job)}.values()
+        )
+    sites.sort(key=lambda site: -site.per_job)
+    return [site for site in sites[:SHOWN] if site.per_job >= NEGLIGIBLE * sites[0].per_job]
