@@ -8,7 +8,7 @@ demo: install
 
 # Most tests wait on a clock, so three run well on two cores.
 test: install
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 3 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

@@ -61,11 +61,13 @@ def main():
             done = subprocess.run([sys.executable, "-m", *command], capture_output=True)
             result = json.loads(done.stdout)
             scores.append(is_right(variant, result))
+            sites = (result.get("leak") or {}).get("sites", [])[:3]
+            lines = ", ".join(f"{Path(site['file']).name}:{site['line']}" for site in sites)
             rate = (result.get("leak") or {}).get("bytes_per_job", 0)
             print(
                 f"{'right' if scores[-1] else 'WRONG'} {name:38} {variant['truth']:8}"
                 f"{result['verdict']!s:13}{rate:9.0f} of {variant['bytes_per_job']:7} B/job"
-                f"{time.monotonic() - started:6.1f} s",
+                f"{time.monotonic() - started:6.1f} s  {lines}",
                 flush=True,
             )
     print(f"{sum(scores)} of {len(scores)} right")

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from leakcheck.analysis.compare import Run
 from leakcheck.analysis.judge import judge
 from leakcheck.model.records import Ending, Limits, Manifest, Reading, Work
 from leakcheck.model.units import GIB, MIB
@@ -44,13 +45,18 @@ def samples(readings=80, jobs=JOBS, seed=0, **series):
     return frame.assign(peak_rss=frame["rss"])
 
 
-def findings(frame, ending=Ending.BUDGET, caches=(), **options):
+def findings(*arguments, **options):
+    return run_of(*arguments, **options).findings
+
+
+def run_of(frame, ending=Ending.BUDGET, caches=(), **options):
     profile = with_options({}, options).to_record()
     manifest = Manifest(
         profile, "soak", "", {}, Limits(8 * GIB, 1024), exact=True, collected=True, ending=ending
     )
     manifest.caches = list(caches)
-    return judge(Recording(Path(), manifest, frame, frame[:0]))
+    recording = Recording(Path(), manifest, frame, frame[:0])
+    return Run(recording, judge(recording))
 
 
 def step_samples(throughput, levels):

@@ -78,6 +78,12 @@ def test_noise_coarsens_the_resolution_until_it_means_nothing():
     assert findings(samples(jobs=200, live=noise(20 * MIB))).verdict == "inconclusive"
 
 
+def test_one_odd_reading_does_not_hide_a_leak():
+    frame = samples(jobs=8000, live=lambda n: 16 * n)
+    frame.loc[70, "live"] += 40 * KIB
+    assert findings(frame).verdict == "leak"
+
+
 def test_too_few_jobs():
     assert findings(samples(readings=20, jobs=60)).verdict == "inconclusive"
     assert findings(samples(), min_jobs=2 * JOBS).verdict == "inconclusive"

@@ -41,7 +41,7 @@ class Caches:
 
     def __init__(self) -> None:
         self._seen: list[tuple[Container, float]] = []
-        self._growing: dict[str, list[Container]] = {}
+        self._candidates: dict[str, list[Container]] = {}
 
     def survey(self) -> None:
         kinds = {LRU_CACHE, *_with_subclasses(deque)}
@@ -53,20 +53,29 @@ class Caches:
         bounded = (each for each in map(_describe, selected) if each.capacity not in UNBOUNDED)
         self._seen = [(container, container.entries()) for container in bounded]
 
-    def growing(self) -> list[dict[str, object]]:
+    def compare(self) -> list[dict[str, object]]:
+        """Those with room left. An idle lru_cache is listed too: it may grow in another worker."""
+        self._candidates, grew = {}, set()
         for container, before in self._seen:
-            if before < container.entries() < container.capacity:
-                self._growing.setdefault(container.name, []).append(container)
+            if 0 < (now := container.entries()) < container.capacity:
+                if now > before:
+                    grew.add(container.name)
+                if now > before or "lru_cache" in container.name:
+                    self._candidates.setdefault(container.name, []).append(container)
         self._seen = []
         return [
             {
                 "name": name,
+                "grew": name in grew,
                 "entries": sum(container.entries() for container in group),
                 "capacity": sum(container.capacity for container in group),
             }
-            for name, group in self._growing.items()
+            for name, group in self._candidates.items()
         ]
 
+    def keep(self, names: list[str]) -> None:
+        self._candidates = {name: self._candidates.get(name, []) for name in names}
+
     def clear(self, name: str) -> None:
-        for container in self._growing.get(name, ()):
+        for container in self._candidates.get(name, ()):
             container.clear()

@@ -22,7 +22,6 @@ if (require("worker_threads").isMainThread && process.env.LEAKCHECK_SOCKET) {
       gc();
       gc(); // Buffers are swept in the background, and the next collection waits for that
     },
-    growing_caches: () => [],
   };
 
   const connection = require("net").connect(process.env.LEAKCHECK_SOCKET);

@@ -62,6 +62,14 @@ def _memory_rate(rows: pd.DataFrame, leaking: list[str]) -> fit.Slope:
     )
 
 
+def _rose_in_a_pause(rows: pd.DataFrame, name: str) -> bool:
+    """Whether the longest quiet saw more growth than its few jobs account for."""
+    seconds, jobs, rises = (np.diff(column(rows, each)) for each in ("time", "jobs", name))
+    longest = int((seconds - column(rows, "seconds")[1:]).argmax())
+    by_jobs, by_time = (rises.sum() * x[longest] / x.sum() for x in (jobs, seconds))
+    return bool(abs(rises[longest] - by_time) < abs(rises[longest] - by_jobs))
+
+
 def measure(evidence: Evidence, leaking: list[Trend], limits: Limits) -> Leak:
     gauge, rise = leaking[0].gauge, leaking[0].rise
     assert rise
@@ -71,17 +79,18 @@ def measure(evidence: Evidence, leaking: list[Trend], limits: Limits) -> Leak:
         start_of_pace(column(history, "jobs"), column(history, gauge.column), start) :
     ]
     steady = history.iloc[start:]
+    timed = rise.driver == "time" or (rise.timed and _rose_in_a_pause(steady, gauge.column))
+    since_job = float(rows["jobs"].iloc[0])
+    if timed:  # fitted against the clock, and then expressed at the jobs' mean pace
+        pace = np.ptp(column(steady, "jobs")) / np.ptp(column(steady, "time"))
+        rows = rows.assign(jobs=rows["time"] * pace)
     jobs = column(rows, "jobs")
     memory = _memory_rate(rows, [trend.gauge.column for trend in leaking])
     per_job = (
         memory.rate if gauge.resource == "memory" else rate(jobs, column(rows, gauge.column)).rate
     )
     # Production has no pauses for readings; a timer runs through them.
-    elapsed = (
-        np.ptp(column(steady, "time"))
-        if rise.driver == "time"
-        else steady["seconds"].iloc[1:].sum()
-    )
+    elapsed = np.ptp(column(steady, "time")) if timed else steady["seconds"].iloc[1:].sum()
     jobs_per_second = float(np.ptp(column(steady, "jobs")) / elapsed)
     last = rows.iloc[-1]
     fds_per_job = per_job if gauge.resource == "fds" else 0
@@ -102,7 +111,7 @@ def measure(evidence: Evidence, leaking: list[Trend], limits: Limits) -> Leak:
         interval=(max(0.0, memory.low), max(0.0, memory.high)),
         bytes_per_hour=max(0.0, memory.rate) * jobs_per_second * HOUR,
         driver=rise.driver,
-        since_job=float(jobs[0]),
+        since_job=since_job,
         seconds_to_limit=soonest if math.isfinite(soonest) else None,
     )
 

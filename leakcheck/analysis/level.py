@@ -19,13 +19,15 @@ PATIENCE_SECONDS = 20.0  # how long slow or noisy workloads are watched before t
 # What can be added unseen outside the counters; with none, the allocator's free space fills first.
 UNSEEN_WITH_COUNTERS, UNSEEN_WITHOUT = 4 * KIB, MIB
 SUSPICIOUS_CREEP = 0.25  # of the least leak outside the counters: too little to fail, or to pass
+SUSPICIOUS_OVER_NOISE = 2.0  # a level saw or level noise stays under this
 FRAGMENTED = 8 * MIB
 
 
 def _why_not_level(case: Case, trend: Trend) -> str | None:
     gauge, rise = trend.gauge, trend.rise
-    creeps = rise and rise.steady and rise.amount >= SUSPICIOUS_CREEP * gauge.least_leak
-    if rise and creeps and gauge.column == "uncounted":
+    climbs = rise and not rise.slowing and rise.amount > SUSPICIOUS_OVER_NOISE * rise.noise
+    least = gauge.least_leak * (SUSPICIOUS_CREEP if gauge.column == "uncounted" else 1)
+    if rise and climbs and rise.amount >= least and math.isfinite(gauge.leeway):
         return f"The floor of {gauge.title} creeps up, by {gauge.amount(rise.amount)} so far."
     if trend.plateau or math.isinf(gauge.leeway):
         return None
@@ -40,7 +42,7 @@ def _why_not_level(case: Case, trend: Trend) -> str | None:
             f"The floor of {gauge.title} rose {gauge.amount(late)}, in steps too few to call"
             " a leak and too late to call a plateau."
         )
-    return f"The floor of {gauge.title} has been level for too few readings."
+    return "There were too few readings to show a plateau."
 
 
 def _resolutions(case: Case, tolerated: Leak | None) -> tuple[float, float]:
@@ -99,7 +101,7 @@ def _why_level(case: Case, trends: list[Trend], tolerated: Leak | None) -> str:
 
 def judge_level(case: Case, tolerated: Leak | None = None) -> Memory:
     trends = [trend for trend in case.evidence.trends.values() if not trend.leaks]
-    if doubts := tuple(filter(None, (_why_not_level(case, trend) for trend in trends))):
+    if doubts := tuple(dict.fromkeys(filter(None, (_why_not_level(case, t) for t in trends)))):
         return Memory(Verdict.INCONCLUSIVE, doubts, growing=True)
     resolution, outside = _resolutions(case, tolerated)
     watched = _watched_enough(

@@ -33,9 +33,14 @@ class Rise:
 
     start: int
     amount: float
-    above_noise: bool
+    noise: float
     slowing: bool
+    timed: bool  # whether time fits it better than jobs
     driver: str  # jobs, time or unknown
+
+    @property
+    def above_noise(self) -> bool:
+        return self.amount > RISE_OVER_NOISE * self.noise
 
     @property
     def steady(self) -> bool:
@@ -87,7 +92,8 @@ def _rise_from(
     return Rise(
         start,
         amount=float(floor[-1] - floor[0]),
-        above_noise=bool(floor[-1] - floor[0] > RISE_OVER_NOISE * (values - floor).max()),
+        noise=float(np.sort(values - floor)[-2]),  # one odd reading is not noise
+        timed=pace is by_time,
         slowing=pace.per_doubling < SLOWING_PER_DOUBLING and pace.t_value < SLOWING_T,
         driver=driver if pace.scatter < CLEARLY_BETTER * other.scatter else "unknown",
     )

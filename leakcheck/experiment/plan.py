@@ -38,12 +38,12 @@ class Plan:
         if memory.verdict not in (Verdict.LEAK, Verdict.CACHE):
             return
         try:
+            if memory.leak and len(session.target.routes) > 1:
+                attribute.weigh_routes(session, concurrency, memory.leak.gauge)
             if session.time_left() > 0:
                 session.recorder.manifest.sites = sites.find_sites(
                     session, concurrency, memory.leak
                 )
-            if memory.leak and len(session.target.routes) > 1:
-                attribute.weigh_routes(session, concurrency, memory.leak.gauge)
         except OutOfTime:
             session.note("no_sites", "The budget ended during the search for the site.")
         except WorkloadError as error:
@@ -131,10 +131,9 @@ class Plan:
     def _challenge(self) -> None:
         """Gives the growth its chance to turn out a backlog, an expiry or a declared cache."""
         session = self._session
-        session.target.survey_caches()
-        confirm.rest(session, self._soaker.concurrency)
+        growing = confirm.rest(session, self._soaker.concurrency)
         self._caches_tested = True
-        unexplained = confirm.empty_declared_caches(session)
+        unexplained = confirm.empty_declared_caches(session, growing)
         if session.cleared:
             self._soaker.restart()
             self._soaker.stretch()

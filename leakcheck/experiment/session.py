@@ -19,6 +19,7 @@ from leakcheck.model.units import MIB
 from leakcheck.profile import Profile
 from leakcheck.recording import Recorder
 from leakcheck.sampling import limits
+from leakcheck.sampling.tree import total
 from leakcheck.targets.base import Driven, JobSink
 
 # Kept back from the budget for the last reading, the verdict and its picture.
@@ -43,7 +44,7 @@ class Session:
         self.expected_by = 0.0  # when the wait under way should have ended
         self.exhausted = False  # whether the last jobs mostly failed for want of a resource
         self.cleared: list[str] = []
-        self.settler = Settler(target)
+        self.settler = Settler(target, profile.budget)
         self._began, self._on_progress = began, on_progress
         self._origin_ns = round(began * 1e9)
         self._phase, self._tally, self._shown = "starting", Tally(), -math.inf
@@ -51,7 +52,7 @@ class Session:
         self.last_start = profile.budget - reserve
         target.pump.deadline = began + profile.budget - reserve / 2
         stop = profile.load.max_memory or limits.default_stop(
-            target.tree.root, target.tree.glance()[0]
+            target.tree.root, total(target.tree.read({}).values()).rss if profile.target.pid else 0
         )
         self.monitor = Monitor(target, recorder, self.clock, stop)
         self._turnover = Turnover()
@@ -166,6 +167,7 @@ class Session:
         cycle: int = 0,
         rest: float = 0.0,
         drain_seconds: float = DRAIN_SECONDS,
+        before_reading: Callable[[], None] = lambda: None,
     ) -> Work:
         phase = Phase.CLEARED if self.cleared else phase
         self._phase = phase
@@ -179,6 +181,7 @@ class Session:
         live_under_load = self._drive(load, self._take)
         cpu = (self.monitor.cpu_seconds - cpu_before) / (self.clock() - began)
         self._account(load)
+        before_reading()
         quiet = self._settle(self.work.completed, rest)
         ended = self._turnover.observe(set(self.settler.by_process), self.jobs)
         # A stretch of few jobs never has that many in flight.
@@ -203,6 +206,9 @@ class Session:
 
     def take_first_reading(self) -> None:
         """The baseline comes after one job, which pays for lazy imports."""
+        # What a first survey leaves in the target then belongs to the baseline.
+        self.target.survey_caches()
+        self.target.growing_caches()
         self.advance(Phase.WARMUP, 1, self.time_left(), jobs=1)
 
     def end_recording(self) -> None:

@@ -10,6 +10,7 @@ from leakcheck.targets.base import Driven
 
 GLANCE_SECONDS = 0.025  # long enough to see a busy consumer at work
 REST_SECONDS = 1.2  # long enough to see one that wakes once a second
+REST_BUDGET_SHARE = 0.05
 POLL_SECONDS = 0.1
 JITTER = KIB  # of live bytes; other memory moves by whole pages
 PAGE_JITTER = 64 * KIB
@@ -39,7 +40,8 @@ def _lower(one: Reading, other: Reading) -> Reading:
 
 
 class Settler:
-    def __init__(self, target: Driven) -> None:
+    def __init__(self, target: Driven, budget: float) -> None:
+        self.rest_seconds = min(REST_SECONDS, REST_BUDGET_SHARE * budget)
         self._target = target
         self.by_process: dict[int, Reading] = {}  # the last reading
         self._floor: Reading | None = None
@@ -65,7 +67,7 @@ class Settler:
         collected = last_fall = time.monotonic()
         floor = self._floor
         grew = floor is not None and first.held > self._rested_floor + WORTH_A_REST
-        patience = max(rest, REST_SECONDS if grew and self._rests_help else GLANCE_SECONDS)
+        patience = max(rest, self.rest_seconds if grew and self._rests_help else GLANCE_SECONDS)
         settled = True
         while floor is None or rest or _exceeds(reading, floor):
             now = time.monotonic()
@@ -79,7 +81,7 @@ class Settler:
             if _exceeds(lowest, reading):
                 last_fall, lowest = time.monotonic(), _lower(lowest, reading)
         drained = max(0, first.held - reading.held)
-        if floor is None or patience >= REST_SECONDS:
+        if floor is None or patience >= self.rest_seconds:
             self._rests_help = floor is None or drained > (first.held - floor.held) / 2 > 0
             self._rested_floor = reading.held
         self._floor = reading

@@ -53,8 +53,9 @@ class ProcessTree:
 
     def glance(self) -> tuple[int, float]:
         """Cheap estimates: the tree's memory, and the CPU seconds that it has used."""
-        memory = 0
-        for pid in self.pids():
+        memory, before = 0, set(self._members)
+        # A process counts from its second sighting: until it execs, it may be its parent's memory.
+        for pid in self.pids() & before:
             with contextlib.suppress(*GONE, *DENIED):
                 if pid not in self._overcount:
                     self._read(pid, Counters())

@@ -120,12 +120,14 @@ class Driven(Target):
 
     def growing_caches(self) -> list[DeclaredCache]:
         """Declared caches that have grown since the survey, summed over processes."""
-        sums: dict[str, tuple[float, float]] = {}
-        for caches in self.ask("growing_caches").values():
-            for cache in caches:
-                entries, capacity = sums.get(cache["name"], (0, 0))
-                sums[cache["name"]] = (entries + cache["entries"], capacity + cache["capacity"])
-        return [DeclaredCache(name, *sizes) for name, sizes in sums.items()]
+        found = [cache for caches in self.ask("compare_caches").values() for cache in caches or ()]
+        names = sorted({cache["name"] for cache in found if cache["grew"]})
+        self.ask("keep_caches", names=names)
+        groups = {name: [cache for cache in found if cache["name"] == name] for name in names}
+        return [
+            DeclaredCache(name, sum(c["entries"] for c in group), sum(c["capacity"] for c in group))
+            for name, group in groups.items()
+        ]
 
     def clear_cache(self, name: str) -> None:
         self.ask("clear_cache", name=name)

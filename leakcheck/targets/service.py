@@ -44,7 +44,7 @@ class ServiceTarget(ProcessTarget, Driven):
         )
         self._url = plan.target.url
         self._collector = plan.target.collect
-        self._ready_seconds = min(plan.target.ready_timeout, READY_SHARE * plan.budget)
+        self._ready_seconds = plan.target.ready_timeout
         self._address = ""
         self._stretch: http.Stretch | None = None
         self._batches: deque[bytes | None] = deque()
@@ -119,18 +119,18 @@ class ServiceTarget(ProcessTarget, Driven):
 
     def await_ready(self) -> None:
         super().await_ready()
-        end = time.monotonic() + self._ready_seconds
+        began = time.monotonic()
+        end = began + min(self._ready_seconds, READY_SHARE * (self.pump.deadline - began))
         while why := self._why_not_ready(max(1, end - time.monotonic())):
             self.pump.pause(POLL_SECONDS)
             self.require_alive()
             if time.monotonic() >= end or not (self.child or self._address):
                 raise WorkloadError(
-                    f"The service was not ready within {format_duration(self._ready_seconds)}:"
-                    f" {why}."
+                    f"The service was not ready within {format_duration(end - began)}: {why}."
                     if self.child
                     else f"The service is not ready: {why}."
                 )
-        end, before = time.monotonic() + min(CALM_AT_MOST, self._ready_seconds / 4), 0
+        end, before = time.monotonic() + min(CALM_AT_MOST, (end - began) / 4), 0
         while (now := self.tree.glance()[0]) > before + CALM_BYTES and time.monotonic() < end:
             before = now
             self.pump.pause(CALM_SECONDS)

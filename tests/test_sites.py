@@ -1,0 +1,56 @@
+import venv
+
+import pytest
+from conftest import WORKLOADS, cli_json
+from workloads import services
+
+
+def top_site(name, *options):
+    result = cli_json("soak", f"{WORKLOADS / 'sites.py'}:{name}", "--budget", "10s", *options)
+    assert result["verdict"] == "leak"
+    site = result["leak"]["sites"][0]
+    assert site["file"].endswith("sites.py")
+    assert site["code"].endswith(f"# {name}")
+    assert 0.7 < result["leak"]["explained"] < 1.4
+    return site
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "end"),
+    [
+        ("in_a_dict", "sites.seen", "bytearray"),
+        ("in_a_list", "sites.history", "str"),
+        ("in_a_closure", "sites.callbacks", "bytearray"),
+        ("in_a_handler", "logging.", ""),
+        ("in_an_lru_cache", "sites.render", "bytearray"),
+    ],
+)
+def test_a_python_leak_has_its_line_and_its_holder(name, start, end):
+    chain = top_site(name)["chain"]
+    assert chain[0].startswith(start)
+    assert chain[-1].endswith(end)
+
+
+def test_a_native_leak_has_its_stack_with_memray():
+    site = top_site("in_native_code")
+    assert site["method"] == "memray"
+    assert any("ffi" in frame for frame in site["native"])
+
+
+def test_a_native_leak_has_its_line_without_memray():
+    venv.create("bare", symlinks=True)
+    assert top_site("in_native_code", "--python", "bare/bin/python")["method"] == "net change"
+
+
+@pytest.mark.parametrize(("name", "opened"), [("of_sockets", "socket:"), ("of_threads", "poller")])
+def test_a_handle_leak_names_what_was_opened(name, opened):
+    assert opened in top_site(name)["opened"]
+
+
+def test_a_leak_in_a_service_has_its_line():
+    result = cli_json("soak", "--budget", "15s", *services.arguments("preload", "leak"))
+    site = result["leak"]["sites"][0]
+    assert (site["file"], site["chain"]) == (
+        str(WORKLOADS / "handlers.py"),
+        ["handlers.kept", "list", "bytes"],
+    )

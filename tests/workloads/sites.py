@@ -1,0 +1,67 @@
+"""Leaks whose guilty line is marked with the job's name."""
+
+import ctypes
+import functools
+import itertools
+import logging
+import socket
+import threading
+import time
+
+numbers = itertools.count(1000)
+seen, history, callbacks = {}, [], []
+libc = ctypes.CDLL(None)
+
+
+def in_a_dict():
+    scratch = bytearray(50_000)
+    seen[next(numbers)] = bytearray(1000)  # in_a_dict
+    time.sleep(0.001)
+    return scratch
+
+
+def in_a_list():
+    history.append(f"{next(numbers):0500}")  # in_a_list
+    time.sleep(0.001)
+
+
+def in_a_closure():
+    payload = bytearray(2000)  # in_a_closure
+    callbacks.append(lambda: payload)
+    time.sleep(0.001)
+
+
+def in_a_handler():
+    logging.getLogger("jobs").addHandler(logging.NullHandler())  # in_a_handler
+    time.sleep(0.005)
+
+
+@functools.cache
+def render(number):
+    return bytearray(1000)  # in_an_lru_cache
+
+
+def in_an_lru_cache():
+    render(next(numbers))
+    time.sleep(0.001)
+
+
+def in_native_code():
+    scratch = bytearray(5000)
+    libc.malloc(200)  # in_native_code
+    time.sleep(0.001)
+    return scratch
+
+
+def of_sockets():
+    with open(__file__) as source:
+        source.read(1)
+    history.append(socket.socket())  # of_sockets
+    time.sleep(0.01)
+
+
+def of_threads():
+    threading.Thread(
+        target=threading.Event().wait, name="poller", daemon=True
+    ).start()  # of_threads
+    time.sleep(0.02)
