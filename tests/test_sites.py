@@ -11,7 +11,7 @@ def top_site(name, *options):
     site = result["leak"]["sites"][0]
     assert site["file"].endswith("sites.py")
     assert site["code"].endswith(f"# {name}")
-    assert 0.7 < result["leak"]["explained"] < 1.4
+    assert result["leak"]["explained"] > 0.7
     return site
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import time
 import tracemalloc
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -9,57 +10,78 @@ from typing import Any
 
 from .places import INSTRUMENT, Place, blame, distance
 
-MAX_OBJECTS = 300_000  # about a second
 FIRST, LAST = 30, 200  # of a large container's contents; it is the last that are new
+ENOUGH_FOUND = 20  # objects from the top place
+LINGER_SHARE = 0.15  # of the time allowed, for what those objects hold in turn
 
 Path = tuple[Any, str]  # linked: the path to the holder, and this step's name
+Root = tuple[str, object]
 
 
-def _roots(job: object) -> Iterator[tuple[str, object]]:
-    function = getattr(job, "func", job)
-    cells = getattr(function, "__closure__", None) or ()
-    for name, cell in zip(function.__code__.co_freevars if cells else (), cells, strict=True):  # type: ignore[attr-defined]
-        yield from ((name, value) for value in gc.get_referents(cell))
-    spaces = [vars(module) for module in list(sys.modules.values()) if type(module) is type(sys)]
-    spaces.sort(key=lambda space: distance(str(space.get("__file__", "<built-in>"))))
-    for space in (getattr(function, "__globals__", {}), *spaces):
-        if distance(str(space.get("__file__", ""))) != INSTRUMENT:
-            module = space.get("__name__")
-            yield from ((f"{module}.{k}", v) for k, v in list(space.items()) if str(k)[:2] != "__")
+def _globals(space: dict[str, Any]) -> list[Root]:
+    module = space.get("__name__")
+    return [(f"{module}.{k}", v) for k, v in list(space.items()) if str(k)[:2] != "__"]
 
 
-def _walk(job: object) -> Iterator[tuple[object, Path]]:
+def _roots(job: Any, files: set[str]) -> Iterator[list[Root]]:
+    """Likeliest first: the job's own names, the modules that allocate, the user's, then all."""
+    job = getattr(job, "func", job)
+    cells = getattr(job, "__closure__", None) or ()
+    closed_over = zip(job.__code__.co_freevars if cells else (), cells, strict=True)
+    own = [(name, value) for name, cell in closed_over for value in gc.get_referents(cell)]
+    yield own + _globals(getattr(job, "__globals__", {}))
+    spaces: dict[int, list[dict[str, Any]]] = {}
+    for space in [vars(m) for m in list(sys.modules.values()) if type(m) is type(sys)]:
+        file = str(space.get("__file__") or "<built-in>")
+        spaces.setdefault(-1 if file in files else distance(file), []).append(space)
+    for rank in sorted(spaces.keys() - {INSTRUMENT}):
+        yield [root for space in spaces[rank] for root in _globals(space)]
+
+
+def _walk(job: object, files: set[str], until: float) -> Iterator[tuple[object, Path]]:
+    # Modules are entered only as roots, so that a chain starts at the global that matters.
     seen = {id(each) for m in list(sys.modules.values()) for each in (m, *gc.get_referents(m))}
-    queue: deque[tuple[object, Path]] = deque((value, (None, name)) for name, value in _roots(job))
-    while queue and len(seen) < MAX_OBJECTS:
-        found, holder = queue.popleft()
-        if id(found) not in seen:
-            seen.add(id(found))
-            path = (holder, type(found).__name__)
-            yield found, path
-            inside = gc.get_referents(found)
-            inside = inside[:FIRST] + inside[-LAST:] if len(inside) > FIRST + LAST else inside
-            queue.extend((each, path) for each in inside)
+    for roots in _roots(job, files):
+        queue: deque[tuple[list[Any], Path]] = deque(([v], (None, name)) for name, v in roots)
+        while queue and time.monotonic() < until:
+            contents, holder = queue.popleft()
+            for found in contents:
+                if id(found) not in seen:
+                    seen.add(id(found))
+                    yield found, (path := (holder, type(found).__name__))
+                    if len(inside := gc.get_referents(found)) > FIRST + LAST:
+                        inside = inside[:FIRST] + inside[-LAST:]
+                    if inside:
+                        queue.append((inside, path))
 
 
 def _spell(path: Path | None) -> list[str]:
     return [*_spell(path[0]), path[1]] if path else []
 
 
-def describe(places: list[Place], job: object) -> dict[Place, dict[str, object]]:
+def _size(found: Any) -> int:
+    """Without running any of the user's code."""
+    kind = type(found)
+    return sys.getsizeof(found) if kind.__module__ == "builtins" else int(kind.__basicsize__)
+
+
+def describe(
+    places: list[Place], files: set[str], job: object, seconds: float
+) -> dict[Place, dict[str, object]]:
     """For each place, the types allocated there, largest first, and a chain to the largest."""
     sizes: dict[Place | None, Counter[str]] = {place: Counter() for place in places}
     paths: dict[tuple[Place | None, str], Path] = {}
-    for found, path in _walk(job):
+    until, from_top = time.monotonic() + seconds, 0
+    for found, path in _walk(job, files, until) if places else ():
         trace = tracemalloc.get_object_traceback(found)
         if trace and (place := blame((f.filename, f.lineno) for f in reversed(trace))) in sizes:
-            kind: Any = type(found)
-            sizes[place][path[1]] += (
-                kind.__sizeof__(found)
-                if kind.__module__ == "builtins" and kind is not type
-                else kind.__basicsize__
-            )
+            sizes[place][path[1]] += _size(found)
             paths.setdefault((place, path[1]), path)
+            from_top += place == places[0]
+        elif from_top >= ENOUGH_FOUND:
+            until = min(until, time.monotonic() + seconds * LINGER_SHARE)
+            if time.monotonic() >= until:
+                break
     described: dict[Place, dict[str, object]] = {}
     for place in places:
         if types := [name for name, _ in sizes[place].most_common(3)]:

@@ -36,7 +36,7 @@ def handlers(job: object = None) -> dict[str, Callable[..., Any]]:
         "clear_cache": caches.clear,
         "start_tracing": lambda **arguments: sites().start(**arguments),
         "mark_tracing": lambda: sites().mark(),
-        "finish_tracing": lambda: sites().finish(),
+        "finish_tracing": lambda seconds: sites().finish(seconds),
     }
 
 

@@ -7,6 +7,7 @@ from types import FrameType
 
 Place = tuple[str, int]
 AGENT, STANDARD_LIBRARY = os.path.dirname(__file__), os.path.dirname(os.__file__)
+CALLS_THE_JOB = (os.path.join(AGENT, "driver.py"), os.path.join(AGENT, "browser.py"))
 OWN, LIBRARY, STANDARD, INSTRUMENT = range(4)
 
 
@@ -24,8 +25,10 @@ def blame(stack: Iterable[Place]) -> Place | None:
     """Of a stack given innermost first. What leakcheck itself allocates is nobody's fault."""
     places = []
     for place in stack:
-        if distance(place[0]) == INSTRUMENT:
+        if place[0].endswith(CALLS_THE_JOB):
             break
+        if distance(place[0]) == INSTRUMENT:
+            return None
         places.append(place)
     return min(places, key=lambda place: distance(place[0]), default=None)
 

@@ -21,8 +21,8 @@ Site = dict[str, Any]
 
 
 class Tracer(Protocol):
-    def sites(self) -> list[Site]:
-        """What has been kept since tracing began. Tracing ends here."""
+    def sites(self, seconds: float) -> list[Site]:
+        """What has been kept since tracing began. Tracing ends here, in about `seconds`."""
 
 
 def _site(place: Place, amount: float, **details: object) -> Site:
@@ -39,10 +39,13 @@ class PythonTracer:
 
     def _kept(self) -> Counter[Place]:
         kept: Counter[Place] = Counter()
-        for statistic in reversed(tracemalloc.take_snapshot().statistics("traceback")):
-            stack = [(frame.filename, frame.lineno) for frame in reversed(statistic.traceback)]
+        # The raw tuples, since making an object for each would itself be traced, slowly.
+        stacks: dict[tuple[Place, ...], int] = {}
+        for _, size, stack, *_ in tracemalloc.take_snapshot().traces._traces:  # type: ignore[attr-defined]
+            stacks[stack] = stacks.get(stack, 0) + size
+        for stack, size in sorted(stacks.items(), key=lambda item: item[1]):
             if place := blame(stack):
-                kept[place] += statistic.size
+                kept[place] += size
                 self._inside[place] = "" if stack[0] == place else "{}:{}".format(*stack[0])
         return kept
 
@@ -50,9 +53,13 @@ class PythonTracer:
         """What small caches have swapped for traced objects by now is not growth."""
         self._before = self._kept()
 
-    def sites(self) -> list[Site]:
+    def sites(self, seconds: float) -> list[Site]:
         top = (self._kept() - self._before).most_common(SITES)
-        held = holders.describe([place for place, _ in top], self._job)
+        places = [place for place, _ in top]
+        files = {
+            file for place in places for file in (place[0], self._inside[place].rpartition(":")[0])
+        }
+        held = holders.describe(places, files, self._job, seconds)
         tracemalloc.stop()
         return [_site(p, size, inside=self._inside[p], **held.get(p, {})) for p, size in top]
 
@@ -67,16 +74,16 @@ class MemrayTracer:
         self._tracker = memray.Tracker(self._path, native_traces=True, file_format=summed)
         self._tracker.__enter__()
 
-    def sites(self) -> list[Site]:
+    def sites(self, seconds: float) -> list[Site]:
         self._tracker.__exit__(None, None, None)
         kept: Counter[Place] = Counter()
         largest: dict[Place, Any] = {}
-        with self._folder, self._reader(self._path) as reader:
+        with self._reader(self._path) as reader:
             for record in sorted(reader.get_leaked_allocation_records(), key=lambda r: r.size):
                 if place := blame((file, line) for _, file, line in record.stack_trace()):
                     kept[place] += record.size
                     largest[place] = record
-            return [
+            sites = [
                 _site(
                     place,
                     size,
@@ -86,6 +93,8 @@ class MemrayTracer:
                 )
                 for place, size in kept.most_common(SITES)
             ]
+        self._folder.cleanup()
+        return sites
 
 
 class NetTracer:
@@ -101,7 +110,7 @@ class NetTracer:
         self._net[place] += now - self._last
         self._last = now
 
-    def sites(self) -> list[Site]:
+    def sites(self, seconds: float) -> list[Site]:
         self._stepper.stop()
         return [_site(place, net) for place, net in self._net.most_common() if place and net > 0]
 
@@ -131,15 +140,17 @@ class HandleTracer:
 
     def _list(self) -> set[str]:
         listed = set(os.listdir(self._folder))
-        # The listing's own descriptor is in it, and has the number that the next open will get.
-        new = listed - self._open
-        return listed - {each for each in new if not os.path.lexists(f"{self._folder}/{each}")}
+        # The listing's own descriptor is in it, and was the lowest that is free.
+        if self._folder.endswith("fd"):
+            os.close(lowest_free := os.open(os.devnull, os.O_RDONLY))
+            listed.discard(str(lowest_free))
+        return listed
 
     def _after(self, place: Place | None) -> None:
         before, self._open = self._open, self._list()
         self._opened_at.update(dict.fromkeys(self._open - before, place))
 
-    def sites(self) -> list[Site]:
+    def sites(self, seconds: float) -> list[Site]:
         self._stepper.stop()
         left: dict[Place, list[str]] = {}
         for handle, name in self._name().items():
@@ -179,6 +190,6 @@ class Sites:
         if isinstance(self._tracer, PythonTracer):
             self._tracer.mark()
 
-    def finish(self) -> list[Site]:
+    def finish(self, seconds: float) -> list[Site]:
         tracer, self._tracer = self._tracer, None
-        return tracer.sites() if tracer else []
+        return tracer.sites(seconds) if tracer else []

@@ -217,9 +217,9 @@ class Session:
         self.monitor.flush()
         self.monitor.keeps_trace = False
 
-    def probe(self, concurrency: int, seconds: float) -> int:
+    def probe(self, concurrency: int, seconds: float, most: float = math.inf) -> int:
         """A stretch and a reading that are not recorded. Gives the number of jobs."""
         tally = Tally()
-        self._drive(Load(concurrency, self.allowance.jobs(), seconds), tally.add)
+        self._drive(Load(concurrency, int(min(most, self.allowance.jobs())), seconds), tally.add)
         self._settle(tally.completed)
         return tally.completed

@@ -12,15 +12,22 @@ from leakcheck.model.units import KIB
 SHOWN = 5
 STRETCH_SECONDS = 0.3
 LONGEST_SECONDS = 1.5  # for each method; a rare leak uses it all
+HOLDER_SECONDS = 1.0  # for the search from the globals
 ENOUGH_BYTES, ENOUGH_HANDLES = 512 * KIB, 10  # of expected growth, to stand out
+CACHE_JOBS = 1000
+LEAST_JOBS = 100  # for a leak on some jobs only; more than enough only makes the snapshot slow
 MOSTLY_EXPLAINED = 0.5
 NEGLIGIBLE = 0.01  # of the largest site
 
 
 def _run(session: Session, concurrency: int, enough_jobs: float) -> int:
-    jobs, end = 0, session.clock() + min(LONGEST_SECONDS, session.time_left() / 2)
+    jobs, end = 0, session.clock() + min(LONGEST_SECONDS, session.time_left() / 3)
     while not jobs or (jobs < enough_jobs and session.clock() < end):
-        jobs += session.probe(concurrency, max(0.01, min(STRETCH_SECONDS, end - session.clock())))
+        jobs += session.probe(
+            concurrency,
+            max(0.01, min(STRETCH_SECONDS, end - session.clock())),
+            max(LEAST_JOBS, enough_jobs),
+        )
     return jobs
 
 
@@ -48,13 +55,19 @@ def _trace(
     if not (method := next(filter(None, methods.values()), None)):
         return []
     if method == "tracemalloc" and leak:
-        session.probe(concurrency, min(STRETCH_SECONDS, max(0.01, session.time_left() / 4)))
+        session.probe(
+            concurrency, min(STRETCH_SECONDS, max(0.01, session.time_left() / 6)), CACHE_JOBS
+        )
         target.ask("mark_tracing")
     # Stepping compares one line with the next, which needs one job at a time.
     concurrency = concurrency if method in ("tracemalloc", "memray") else 1
     enough = ENOUGH_BYTES if not leak or leak.resource == "memory" else ENOUGH_HANDLES
-    jobs = _run(session, concurrency, enough / leak.per_job if leak else 1)
-    sites = _merged(target.ask("finish_tracing"), jobs, method)
+    jobs = _run(session, concurrency, enough / leak.per_job if leak else CACHE_JOBS)
+    sites = _merged(
+        target.ask("finish_tracing", seconds=min(HOLDER_SECONDS, max(0.1, session.time_left()))),
+        jobs,
+        method,
+    )
     if method == "net change" and leak:
         # A line that gains far more than the leak is allocating something that is freed later.
         rate = leak.per_job
@@ -79,5 +92,7 @@ def find_sites(session: Session, concurrency: int, leak: Leak | None) -> list[Si
         sites = list(
             {(s.file, s.line): s for s in sorted(sites + native, key=lambda s: s.per_job)}.values()
         )
+    if leak:  # a table that happens to double in the pass would claim more than all of it
+        sites = [dataclasses.replace(s, per_job=min(s.per_job, leak.per_job)) for s in sites]
     sites.sort(key=lambda site: -site.per_job)
     return [site for site in sites[:SHOWN] if site.per_job >= NEGLIGIBLE * sites[0].per_job]

@@ -38,7 +38,7 @@ def _sites(recording: Recording, leak: Leak | None) -> dict[str, Any]:
         return {"sites": listed}
     return {
         "sites": listed,
-        "explained": sum(site.per_job for site in sites) / leak.per_job if sites else 0.0,
+        "explained": min(1, sum(site.per_job for site in sites) / leak.per_job) if sites else 0.0,
     }
 
 
