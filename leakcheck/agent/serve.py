@@ -65,7 +65,7 @@ class Agent:
 
     def prepare(self) -> Driver:
         order = json.loads(self._commands.readline())
-        functions = workload.load(order["references"], order["pickled"], order["path"])
+        functions = workload.load(**order["functions"])
         job, state = functions.get("job") or functools.partial(command.run, order["command"]), ()
         if order["browser"]:
             self._browser = Browser(job, order["browser"] == "fresh", order["chromium"])

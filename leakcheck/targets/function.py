@@ -1,6 +1,5 @@
 """A Python function as the job, run by the agent in a child process."""
 
-import base64
 import contextlib
 import fcntl
 import mmap
@@ -9,10 +8,8 @@ import select
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
-import cloudpickle
 import numpy as np
 
 from leakcheck import agent, profile
@@ -20,6 +17,7 @@ from leakcheck.model.errors import UsageError, WorkloadError, suggest
 from leakcheck.model.records import JobError, Load, Notice
 from leakcheck.model.secrets import expand
 from leakcheck.sampling.tree import ProcessTree
+from leakcheck.targets import shipping
 from leakcheck.targets.base import JOB, Driven, JobSink
 from leakcheck.targets.child import Child
 from leakcheck.targets.link import Link
@@ -31,51 +29,19 @@ TEAR_DOWN_SECONDS = 10
 EXIT_SECONDS = 0.3  # for atexit handlers; freeing a large heap object by object is not awaited
 
 
-def _importable(function: Callable[..., object]) -> str:
-    module = sys.modules.get(getattr(function, "__module__", ""))
-    name, file = profile.name_of(function), getattr(module, "__file__", None)
-    if not file or getattr(module, name, None) is not function:
-        raise UsageError(
-            f"--python needs a function that it can import, and {name} is not at the top of a"
-            " module."
-        )
-    return f"{file}:{name}"
-
-
-def _order(target: profile.Target, workers: int) -> dict[str, object]:
-    given = {"job": target.function, "setup": target.setup, "teardown": target.teardown}
-    references = {role: value for role, value in given.items() if isinstance(value, str)}
-    functions = {role: value for role, value in given.items() if callable(value)}
-    pickled = ""
-    if target.python:
-        references |= {role: _importable(function) for role, function in functions.items()}
-    elif functions:
-        try:
-            pickled = base64.b64encode(cloudpickle.dumps(functions)).decode()
-        except Exception as error:
-            raise UsageError(
-                f"{target.label} cannot be sent to a child process: {error}."
-                " Create that object in a set-up function, or at the top of an importable module."
-            ) from error
-    path = [os.getcwd(), *([] if target.python else sys.path)]
-    return {
-        "references": references,
-        "pickled": pickled,
-        "path": path,
-        "workers": workers,
-        "browser": target.browser,
-        "chromium": target.chromium,
-        "command": [expand(word) for word in target.command or ()],
-    }
-
-
 class FunctionTarget(Driven):
     child: Child
 
     def __init__(self, plan: profile.Profile) -> None:
         super().__init__()
         self._python = plan.target.python or sys.executable
-        self._order = _order(plan.target, plan.workers)
+        self._order = {
+            "functions": shipping.pack(plan.target),
+            "command": [expand(word) for word in plan.target.command or ()],
+            "browser": plan.target.browser,
+            "chromium": plan.target.chromium,
+            "workers": plan.workers,
+        }
         self._sink: JobSink = lambda jobs: None
         self._partial = b""
         self._idle = False
