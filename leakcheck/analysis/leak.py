@@ -15,10 +15,11 @@ from leakcheck.model.units import GIB, HOUR, MIB
 
 # Growth often ends by itself, so a leak is named only after this long and one of these amounts.
 HORIZON_SECONDS = 18.0  # entries that expire within this are seen to
-UNCOLLECTED_HORIZON_SECONDS = 60.0  # a collector that is not forced may let its heap grow first
 HORIZON_JOBS = 500_000
 HORIZON_BYTES = 16 * MIB
 HORIZON_HANDLES = 200  # more than a pool usually holds
+LITTLE_GROWTH = 3.3  # times as long, for less than those amounts: a function's whole budget
+UNCOLLECTED = 3.3  # times as long, since a collector left to itself may let its heap grow first
 MUCH_MEMORY = GIB  # a horizon by itself: waiting longer would only fill the machine
 
 RESOLVED_IN_RSS = 16 * MIB  # a rise this large is measured well by RSS too
@@ -35,14 +36,8 @@ def horizon_reached(samples: pd.DataFrame, collected: bool) -> bool:
     growth = max(held_growth(samples), samples["rss"].max() - first["rss"])
     handles = max(last[name] - first[name] for name in ("fds", "threads", "processes"))
     ample = last["jobs"] >= HORIZON_JOBS or growth >= HORIZON_BYTES or handles >= HORIZON_HANDLES
-    return bool(
-        growth >= MUCH_MEMORY
-        or (
-            ample
-            and last["time"] - first["time"]
-            >= (HORIZON_SECONDS if collected else UNCOLLECTED_HORIZON_SECONDS)
-        )
-    )
+    needed = HORIZON_SECONDS * (1 if ample else LITTLE_GROWTH) * (1 if collected else UNCOLLECTED)
+    return bool(growth >= MUCH_MEMORY or last["time"] - first["time"] >= needed)
 
 
 def _memory_rate(rows: pd.DataFrame, leaking: list[str]) -> fit.Slope:
