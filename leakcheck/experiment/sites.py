@@ -15,18 +15,23 @@ LONGEST_SECONDS = 1.5  # for each method; a rare leak uses it all
 HOLDER_SECONDS = 1.0  # for the search from the globals
 ENOUGH_BYTES, ENOUGH_HANDLES = 512 * KIB, 10  # of expected growth, to stand out
 CACHE_JOBS = 1000
+TRACING_SLOWDOWN = 50
 LEAST_JOBS = 100  # for a leak on some jobs only; more than enough only makes the snapshot slow
 MOSTLY_EXPLAINED = 0.5
 NEGLIGIBLE = 0.01  # of the largest site
 
 
-def _run(session: Session, concurrency: int, enough_jobs: float) -> int:
-    jobs, end = 0, session.clock() + min(LONGEST_SECONDS, session.time_left() / 3)
-    while not jobs or (jobs < enough_jobs and session.clock() < end):
-        jobs += session.probe(
-            concurrency,
-            max(0.01, min(STRETCH_SECONDS, end - session.clock())),
-            max(LEAST_JOBS, enough_jobs),
+def _run(session: Session, concurrency: int, enough: float, seconds: float) -> int:
+    """Begins with few jobs, since tracing can make each fifty times slower."""
+    jobs, end = 0, session.clock() + seconds
+    most = session.work.throughput * STRETCH_SECONDS / TRACING_SLOWDOWN
+    most = most if most > 1 else 1
+    while not jobs or (jobs < enough and session.clock() < end):
+        began = session.clock()
+        done = session.probe(concurrency, STRETCH_SECONDS, min(most, max(LEAST_JOBS, enough)))
+        jobs += done
+        most = max(
+            1, done * min(STRETCH_SECONDS, end - session.clock()) / (session.clock() - began)
         )
     return jobs
 
@@ -55,14 +60,13 @@ def _trace(
     if not (method := next(filter(None, methods.values()), None)):
         return []
     if method == "tracemalloc" and leak:
-        session.probe(
-            concurrency, min(STRETCH_SECONDS, max(0.01, session.time_left() / 6)), CACHE_JOBS
-        )
+        _run(session, concurrency, CACHE_JOBS, min(STRETCH_SECONDS, session.time_left() / 6))
         target.ask("mark_tracing")
     # Stepping compares one line with the next, which needs one job at a time.
     concurrency = concurrency if method in ("tracemalloc", "memray") else 1
     enough = ENOUGH_BYTES if not leak or leak.resource == "memory" else ENOUGH_HANDLES
-    jobs = _run(session, concurrency, enough / leak.per_job if leak else CACHE_JOBS)
+    seconds = min(LONGEST_SECONDS, session.time_left() / 3)
+    jobs = _run(session, concurrency, enough / leak.per_job if leak else CACHE_JOBS, seconds)
     sites = _merged(
         target.ask("finish_tracing", seconds=min(HOLDER_SECONDS, max(0.1, session.time_left()))),
         jobs,
