@@ -10,12 +10,17 @@ import pandas as pd
 from rich.console import Console, Group
 
 from leakcheck.analysis import compare as comparing
+from leakcheck.analysis import lifecycle
 from leakcheck.analysis.capacity import steps
+from leakcheck.analysis.joblog import judge_log
 from leakcheck.analysis.judge import judge
+from leakcheck.analysis.repeats import Rehearsal
+from leakcheck.experiment import rehearse as rehearsing
 from leakcheck.experiment.conduct import conduct, new_run_folder
-from leakcheck.model.errors import UsageError
+from leakcheck.importers.joblog import read_job_log
+from leakcheck.model.errors import UsageError, suggest
 from leakcheck.model.records import Progress
-from leakcheck.profile import build_profile, existing
+from leakcheck.profile import Profile, build_profile, existing, read_gates
 from leakcheck.profile.template import command_line
 from leakcheck.recording import MANIFEST, Recording
 from leakcheck.report import terminal
@@ -32,6 +37,7 @@ __all__ = [
     "analyze",
     "compare",
     "diagnose",
+    "rehearse",
     "run",
     "soak",
     "step",
@@ -45,8 +51,11 @@ class Diagnosis:
     """A recorded run, and what it shows."""
 
     def __init__(self, recording: Recording) -> None:
-        self._recording = recording
-        self.findings = judge(recording)
+        if recording.attempts is None:
+            self._recording, self.findings = recording, judge(recording)
+        else:
+            profile = Profile.model_validate(recording.manifest.profile)
+            self._recording, self.findings = judge_log(recording, profile)
 
     @property
     def verdict(self) -> str | None:
@@ -85,6 +94,12 @@ class Diagnosis:
         """One row for each job: enqueued, started, finished, worker and outcome."""
         return self._recording.jobs.copy(deep=False)
 
+    @property
+    def retries(self) -> pd.DataFrame:
+        """For a job log: each retry's time, reason and delay."""
+        attempts = self._recording.attempts
+        return pd.DataFrame() if attempts is None else lifecycle.retries(attempts)
+
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         return summarise(self._recording, self.findings)
@@ -95,17 +110,24 @@ class Diagnosis:
 
         return memory_figure(self._recording, self.findings)
 
-    def dashboard(self) -> "Figure":
+    def dashboard(self, workload: str | None = None) -> "Figure":
         """Jobs in flight, throughput, latency, CPU, RAM and failures, with the knee marked."""
         from leakcheck.report.dashboard import dashboard_figure
 
-        return dashboard_figure(self._recording, self.findings)
+        if self._recording.attempts is None or not self.findings.lifecycle:
+            return dashboard_figure(self._recording, self.findings)
+        known = {each.name: each for each in self.findings.lifecycle.workloads}
+        if (name := workload or next(iter(known), "")) not in known:
+            raise UsageError(f"The log has no finished job of {name!r}.{suggest(name, known)}")
+        return dashboard_figure(self._recording, self.findings, known[name])
 
-    def to_html(self, *, whole_page: bool = True) -> str:
+    def to_html(self, *, whole_page: bool = True, with_traces: bool = False) -> str:
         """The page that `leakcheck report` writes."""
         from leakcheck.report import html
 
-        return html.render(self._recording, self.findings, whole_page=whole_page)
+        return html.render(
+            self._recording, self.findings, whole_page=whole_page, with_traces=with_traces
+        )
 
     def as_run(self) -> comparing.Run:
         return comparing.Run(self._recording, self.findings)
@@ -178,11 +200,27 @@ def watch(**options: Any) -> Diagnosis:
     return diagnose("watch", None, **options)
 
 
-def analyze(path: str | Path) -> Diagnosis:
-    """Judges a saved run."""
-    if not isinstance(path, str | Path):
-        raise UsageError(f"analyze takes the folder of a saved run, not a {type(path).__name__}.")
-    return Diagnosis(Recording.open(existing(Path(path))))
+def analyze(
+    source: str | Path | pd.DataFrame, *, profile: str | Path | None = None, **options: Any
+) -> Diagnosis:
+    """Judges a saved run, or a job log under the gates of `profile` and the options."""
+    if not isinstance(source, str | Path | pd.DataFrame):
+        raise UsageError(f"analyze takes a path or a DataFrame, not a {type(source).__name__}.")
+    found = source if isinstance(source, pd.DataFrame) else existing(Path(source))
+    if isinstance(found, Path) and found.is_dir():
+        if profile or any(options.values()):
+            raise UsageError("A saved run is judged by its own gates. Others are for job logs.")
+        return Diagnosis(Recording.open(found))
+    return Diagnosis(read_job_log(found, read_gates(profile, options)))
+
+
+def rehearse(target: str | Path, **options: Any) -> Rehearsal:
+    """Runs a workflow through timeouts, kills and repeats, and judges each outcome by `check=`."""
+    profile = build_profile(target, options)
+    functions = (profile.target.function, profile.target.check, profile.target.setup or "")
+    if not all(isinstance(function, str) for function in functions):
+        raise UsageError("rehearse needs app.py:workflow, and --check NAME to judge its outcome.")
+    return rehearsing.rehearse(profile)
 
 
 def compare(old: Diagnosis | str | Path, new: Diagnosis | str | Path) -> comparing.Comparison:

@@ -19,6 +19,7 @@ from leakcheck.model.records import Checkpoint, Manifest, ProcessRow, Reading, T
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+TRACES = "traces"
 OUTPUT = "output.log"
 FREE_TEXT = (
     "fault",
@@ -58,6 +59,11 @@ def _manifest_type() -> TypeAdapter[Manifest]:
     return TypeAdapter(Manifest)
 
 
+def empty_table(name: str) -> pd.DataFrame:
+    frame: pd.DataFrame = SCHEMAS[name].empty_table().to_pandas()
+    return frame
+
+
 def _read_table(folder: Path, name: str) -> pd.DataFrame:
     batches = []
     # A killed run ends in a torn batch; everything before it is whole.
@@ -77,6 +83,7 @@ class Recording:
     manifest: Manifest
     samples: pd.DataFrame
     processes: pd.DataFrame
+    attempts: pd.DataFrame | None = None  # where it is a job log
 
     @classmethod
     def open(cls, folder: Path) -> "Recording":
@@ -111,8 +118,16 @@ class Recording:
     def trace(self) -> pd.DataFrame:
         return _read_table(self.folder, "trace")
 
+    @property
+    def traces(self) -> Path:
+        """The folder of failed jobs' tracebacks, screenshots and pages."""
+        beside_a_log = Path(f"{self.folder}.{TRACES}")
+        return self.folder / TRACES if self.attempts is None else beside_a_log
+
     @functools.cached_property
     def jobs(self) -> pd.DataFrame:
+        if self.attempts is not None:
+            return self.attempts
         stored = _read_table(self.folder, "jobs")
         started = stored["enqueued_ns"] + stored["wait_ns"]
         codes = {0: "success"} | {n: error.code for n, error in self.manifest.errors.items()}

@@ -23,4 +23,4 @@ if __name__ == "__main__":
         sys.exit("leakcheck needs Python 3.10 or later in the target, not " + sys.version)
     if sys.path[0] == os.path.dirname(os.path.realpath(__file__)):
         del sys.path[0]
-    load("serve").main(*map(int, sys.argv[1:]))
+    load(sys.argv[1]).main(*sys.argv[2:])

@@ -7,17 +7,22 @@ import shutil
 from collections.abc import Callable
 from typing import Any
 
+from .failures import describe
+from .traces import Traces, capture_async
 from .workload import BadTarget
 
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 
 
 class Browser:
-    def __init__(self, job: Callable[..., Any], fresh: bool, program: str | None) -> None:
+    def __init__(
+        self, job: Callable[..., Any], fresh: bool, program: str | None, traces: str
+    ) -> None:
         if not inspect.iscoroutinefunction(job):
             raise BadTarget("A browser job is `async def job(page)`, on Playwright's async API.")
         self._job, self._fresh = job, fresh
         self._program = program or next(filter(None, map(shutil.which, PROGRAMS)), None)
+        self._traces = Traces(traces)
         self._idle: list[Any] = []
         self._sessions: dict[Any, Any] = {}
 
@@ -42,6 +47,10 @@ class Browser:
         page = self._idle.pop() if self._idle else await self._browser.new_page()
         try:
             await self._job(page)
+        except Exception as error:
+            if self._traces.wants_one():
+                self._traces.save({"txt": describe(error).encode(), **await capture_async(page)})
+            raise
         finally:
             if self._fresh or page.is_closed():
                 await page.context.close()

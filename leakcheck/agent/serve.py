@@ -68,7 +68,9 @@ class Agent:
         functions = workload.load(**order["functions"])
         job, state = functions.get("job") or functools.partial(command.run, order["command"]), ()
         if order["browser"]:
-            self._browser = Browser(job, order["browser"] == "fresh", order["chromium"])
+            self._browser = Browser(
+                job, order["browser"] == "fresh", order["chromium"], order["traces"]
+            )
             self._events.finish(self._browser.open(order["workers"]))
             job = self._browser.job
         if "setup" in functions:
@@ -116,9 +118,9 @@ class Agent:
         sys.exit()
 
 
-def main(*descriptors: int) -> None:
+def main(*descriptors: str) -> None:
     del sys.argv[1:]
-    agent = Agent(*descriptors)
+    agent = Agent(*map(int, descriptors))
     try:
         driver = agent.prepare()
     except workload.BadTarget as error:

@@ -59,6 +59,8 @@ class Case:
     def how_read(self) -> str:
         if self.manifest.watched:
             return "Seen from outside"
+        if self.manifest.mode == "log":
+            return "At its lowest"
         return "After GC and quiet" if self.manifest.collected else "After quiet"
 
     def since(self, row: "pd.Series[float]") -> str:

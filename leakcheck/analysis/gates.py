@@ -13,7 +13,7 @@ from leakcheck.model.units import HOUR, LeakRate
 from leakcheck.profile import Profile
 
 
-def _at_most(name: str, limit: float, value: float | None, unit: str) -> Gate:
+def at_most(name: str, limit: float, value: float | None, unit: str) -> Gate:
     return Gate(name, limit, value, value is not None and value <= limit, unit)
 
 
@@ -33,13 +33,28 @@ def _leak_gate(memory: Memory, samples: pd.DataFrame, limit: LeakRate | None) ->
     return Gate("leak", limit.bytes, value, passed, f"B/{limit.per}")
 
 
-def _knee_gate(least: int, capacity: Capacity | None) -> Gate:
+def knee_gate(least: int, capacity: Capacity | None) -> Gate:
     if capacity and (
         capacity.knee or (capacity.highest_tried >= least and not capacity.driver_limited)
     ):
         reached = capacity.knee or capacity.highest_tried
         return Gate("knee", least, reached, reached >= least)
     return Gate("knee", least, None, False)
+
+
+def on_memory(
+    memory: Memory, samples: pd.DataFrame, profile: Profile, limits: Limits
+) -> Iterator[Gate]:
+    yield _leak_gate(memory, samples, profile.gates.max_leak)
+    if cache := memory.cache:
+        if cache.bound:
+            yield at_most("cache_bound", cache.bound, cache.bytes, "B")
+        if limits.memory:
+            yield at_most(
+                "memory_limit", limits.memory, cache.bytes + int(samples["rss"].iloc[0]), "B"
+            )
+        if limits.fds and cache.fds:
+            yield at_most("descriptor_limit", limits.fds, cache.fds, "")
 
 
 def check(
@@ -50,25 +65,20 @@ def check(
     limits: Limits,
 ) -> Iterator[Gate]:
     gates = profile.gates
-    yield _leak_gate(memory, samples, gates.max_leak)
-    if cache := memory.cache:
-        if cache.bound:
-            yield _at_most("cache_bound", cache.bound, cache.bytes, "B")
-        if limits.memory:
-            yield _at_most(
-                "memory_limit", limits.memory, cache.bytes + int(samples["rss"].iloc[0]), "B"
-            )
-        if limits.fds and cache.fds:
-            yield _at_most("descriptor_limit", limits.fds, cache.fds, "")
+    yield from on_memory(memory, samples, profile, limits)
     if gates.max_peak_memory:
-        yield _at_most("peak_memory", gates.max_peak_memory, int(samples["peak_rss"].max()), "B")
+        yield at_most("peak_memory", gates.max_peak_memory, int(samples["peak_rss"].max()), "B")
     if gates.min_knee:
-        yield _knee_gate(gates.min_knee, capacity)
+        yield knee_gate(gates.min_knee, capacity)
     rows = judged_load(samples)
+    if gates.max_wait:
+        yield at_most(
+            "wait", gates.max_wait, float(rows["longest_wait"].max()) if len(rows) else None, "s"
+        )
     if gates.max_p95:
         p95 = float(np.average(rows["p95"], weights=rows["completed"])) if len(rows) else None
-        yield _at_most("p95", gates.max_p95, p95, "s")
+        yield at_most("p95", gates.max_p95, p95, "s")
     if gates.max_failure_rate is not None:
-        yield _at_most(
+        yield at_most(
             "failure_rate", gates.max_failure_rate, failure_rate(rows) if len(rows) else None, ""
         )

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from leakcheck.analysis import gates, work
+from leakcheck.analysis import gates, lifecycle, work
 from leakcheck.analysis.capacity import find_capacity
 from leakcheck.analysis.memory import judge_memory
 from leakcheck.model.findings import Findings, Verdict
@@ -30,6 +30,7 @@ def judge(recording: Recording) -> Findings:
         tuple(gates.check(memory, capacity, samples, profile, manifest.limits)),
         error,
         (*manifest.notices, *memory.notices, *([] if error else work.notices(samples, manifest))),
+        None if manifest.watched else lifecycle.of_run(samples, profile.label, capacity),
     )
     if error and memory.verdict != Verdict.LEAK:
         # Level memory under jobs that did not work is no evidence of health.

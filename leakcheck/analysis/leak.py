@@ -18,7 +18,7 @@ HORIZON_SECONDS = 18.0  # entries that expire within this are seen to
 HORIZON_JOBS = 500_000
 HORIZON_BYTES = 16 * MIB
 HORIZON_HANDLES = 200  # more than a pool usually holds
-LITTLE_GROWTH = 3.3  # times as long, for less than those amounts: a function's whole budget
+LITTLE_GROWTH = 3.3  # times as long at most, in proportion, for less than those amounts
 UNCOLLECTED = 3.3  # times as long, since a collector left to itself may let its heap grow first
 MUCH_MEMORY = GIB  # a horizon by itself: waiting longer would only fill the machine
 
@@ -35,8 +35,12 @@ def horizon_reached(samples: pd.DataFrame, collected: bool) -> bool:
     first, last = samples.iloc[0], samples.iloc[-1]
     growth = max(held_growth(samples), samples["rss"].max() - first["rss"])
     handles = max(last[name] - first[name] for name in ("fds", "threads", "processes"))
-    ample = last["jobs"] >= HORIZON_JOBS or growth >= HORIZON_BYTES or handles >= HORIZON_HANDLES
-    needed = HORIZON_SECONDS * (1 if ample else LITTLE_GROWTH) * (1 if collected else UNCOLLECTED)
+    evidence = max(last["jobs"] / HORIZON_JOBS, growth / HORIZON_BYTES, handles / HORIZON_HANDLES)
+    needed = (
+        HORIZON_SECONDS
+        / np.clip(evidence, 1 / LITTLE_GROWTH, 1)
+        * (1 if collected else UNCOLLECTED)
+    )
     return bool(growth >= MUCH_MEMORY or last["time"] - first["time"] >= needed)
 
 

@@ -7,7 +7,7 @@ from types import FrameType
 import click
 
 from leakcheck.cli.commands import leakcheck
-from leakcheck.model.errors import Exit, UsageError
+from leakcheck.model.errors import Exit, UsageError, WorkloadError
 
 
 def _refuse(message: str, code: int) -> int:
@@ -41,6 +41,8 @@ def _invoke() -> int:
         return _refuse(error.format_message(), Exit.USAGE)
     except UsageError as error:
         return _refuse(str(error), Exit.USAGE)
+    except WorkloadError as error:
+        return _refuse(str(error), Exit.UNMEASURED)
     except (click.Abort, KeyboardInterrupt):
         return _refuse("Interrupted.", Exit.SIGNAL_BASE + caught["signal"])
     except Exception as error:

@@ -119,30 +119,65 @@ _add_experiment(
 
 @leakcheck.command()
 @click.argument("path")
+@click.option("--profile", metavar="FILE", help="Gates and cache bounds for a job log.")
+@click.option("--max-wait", metavar="TIME", help="Fail if a job in the log waited longer.")
+@click.option("--no-starvation", flag_value=True, default=None, help="Fail if any job was starved.")
+@click.option("--max-leak", metavar="RATE", help="The leak to tolerate in the log.")
+@click.option("--cache-bound", metavar="SIZE", help="The growth that caches may explain in it.")
 @with_outputs
-def analyze(path: str, **outputs: Any) -> int:
-    """Judge a saved run."""
+def analyze(
+    path: str, as_json: bool, junit: str | None, markdown: str | None, **options: Any
+) -> int:
+    """Judge a saved run, or a job log in JSON Lines or CSV."""
     from leakcheck import api
     from leakcheck.cli import output
 
-    return output.finish(api.analyze(path), output.Outputs(**outputs))
+    return output.finish(api.analyze(path, **options), output.Outputs(as_json, junit, markdown))
+
+
+@leakcheck.command()
+@click.argument("target")
+@click.option("--check", metavar="NAME", help="A function that raises if the outcome is wrong.")
+@click.option("--setup", metavar="NAME", help="A function that makes each scene's test data.")
+@click.option("--python", metavar="EXE", help="The interpreter.  [default: this one]")
+@click.option("--budget", metavar="TIME", help="For each run of the workflow.  [default: 60s]")
+@JSON
+def rehearse(target: str, as_json: bool, **options: Any) -> int:
+    """Run a workflow through timeouts, kills and repeats, on test data."""
+    from rich.console import Console
+
+    from leakcheck import api
+    from leakcheck.cli.output import print_json
+    from leakcheck.report import rehearsal, summary
+
+    with Console(stderr=True).status("rehearsing"):
+        result = api.rehearse(target, **options)
+    if as_json:
+        print_json(summary.NOTHING_TO_JUDGE | rehearsal.summarise(result))
+    else:
+        Console().print(rehearsal.render(result))
+    return result.exit_code
 
 
 @leakcheck.command()
 @click.argument("run")
 @click.option("--out", "-o", metavar="FILE", help="The page to write.  [default: RUN/report.html]")
+@click.option("--with-traces", is_flag=True, help="Embed the latest traces, which are sensitive.")
 @JSON
-def report(run: str, out: str | None, as_json: bool) -> int:
-    """Write a saved run as one self-contained HTML page."""
+def report(run: str, out: str | None, with_traces: bool, as_json: bool) -> int:
+    """Write a saved run or a job log as one self-contained HTML page."""
     from pathlib import Path
 
     from leakcheck import api
     from leakcheck.cli import output
 
-    diagnosis, page = api.analyze(run), Path(out or run)
+    diagnosis, page = api.analyze(run), Path(out or (run if Path(run).is_dir() else f"{run}.html"))
     page = page / "report.html" if page.is_dir() else page
     output.prepare_file(page)
-    page.write_text(diagnosis.to_html(), encoding="utf-8", errors="replace")
+    if with_traces:
+        page.touch()
+        page.chmod(0o600)
+    page.write_text(diagnosis.to_html(with_traces=with_traces), encoding="utf-8", errors="replace")
     if as_json:
         output.print_json(diagnosis.to_dict() | {"report": str(page)})
     else:

@@ -19,7 +19,7 @@ from leakcheck.model.errors import UsageError, WorkloadError
 from leakcheck.model.records import Ending, Manifest, Progress
 from leakcheck.model.units import KIB, format_duration
 from leakcheck.profile import Profile
-from leakcheck.recording import Recorder
+from leakcheck.recording import TRACES, Recorder
 from leakcheck.sampling import roles
 from leakcheck.targets.base import Driven, Target
 from leakcheck.targets.function import FunctionTarget
@@ -118,10 +118,12 @@ def _experiment(session: Session, mode: str, cleanup: contextlib.ExitStack) -> E
     return ending
 
 
-def _target_for(profile: Profile, mode: str) -> Target:
+def _target_for(profile: Profile, mode: str, folder: Path) -> Target:
     if mode == "watch":
         return ProcessTarget(profile.target)
-    return ServiceTarget(profile) if profile.target.url else FunctionTarget(profile)
+    return (
+        ServiceTarget(profile) if profile.target.url else FunctionTarget(profile, folder / TRACES)
+    )
 
 
 def conduct(
@@ -133,7 +135,7 @@ def conduct(
     repeat: str,
 ) -> None:
     """Records a run in `folder`. The budget counts from `began`, on the monotonic clock."""
-    target = _target_for(profile, mode)
+    target = _target_for(profile, mode, folder)
     manifest = _manifest(profile, mode)
     manifest.repeat = repeat
     recorder = Recorder(folder, manifest, profile.redactor())

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -137,16 +138,20 @@ class Session:
 
     def _account(self, load: Load) -> None:
         tally, self._tally = self._tally, Tally()
+        errors, by_class = self.recorder.manifest.errors, Counter[str]()
+        for outcome, count in tally.failures.items():
+            if outcome not in errors:
+                errors[outcome] = self.profile.reclassified(self.target.describe(outcome))
+            errors[outcome].count += count
+            by_class[f"failed_{errors[outcome].category}"] += count
         work = tally.summary(load, self.monitor.passed_stop)
-        self.work = replace(work, driver_busy=self.target.driver_busy)
+        self.work = replace(work, driver_busy=self.target.driver_busy, **by_class)
         self.jobs += tally.completed
         self.slowest_job = max(self.slowest_job, tally.slowest)
-        errors, starved = self.recorder.manifest.errors, 0
-        for outcome, count in tally.failures.items():
-            error = errors.setdefault(outcome, self.target.describe(outcome))
-            error.count += count
-            starved += count * (error.category == "resource")
-        self.exhausted = starved > tally.completed / 2
+        # A service that sheds load with 503 has not run out of anything that could leak.
+        self.exhausted = (
+            not self.profile.target.url and self.work.failed_resource > tally.completed / 2
+        )
 
     def _ceilings(self) -> Ceilings:
         """Read each time, since a workload may lower its own limits."""

@@ -17,7 +17,7 @@ class Tally:
         self.failures: Counter[int] = Counter()
         self.slowest = 0.0
         self._histogram = np.zeros(BINS, dtype=np.int64)
-        self._busy = 0
+        self._busy = self._waited = self._longest_wait = 0
         self._first_start = self._last_start = self._last_finish = 0
         self._last_of_worker: dict[int, tuple[int, bool]] = {}
 
@@ -27,6 +27,9 @@ class Tally:
         bins = np.log2(latency.astype(np.float32) + 1) * BINS_PER_DOUBLING
         self._histogram += np.bincount(bins.astype(np.intp), minlength=BINS)
         self._busy += int((finished - started).sum())
+        waits = started - jobs["enqueued"]
+        self._waited += int(waits.sum())
+        self._longest_wait = max(self._longest_wait, int(waits.max()))
         self.slowest = max(self.slowest, int(latency.max()) / 1e9)
         first = int(started.min())
         self._first_start = min(self._first_start, first) if self.completed else first
@@ -71,4 +74,6 @@ class Tally:
             p50=self._percentile(0.5),
             p95=self._percentile(0.95),
             in_flight=self._busy / span,
+            longest_wait=self._longest_wait / 1e9,
+            mean_wait=self._waited / self.completed / 1e9,
         )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from leakcheck.model.errors import Exit
+from leakcheck.model.lifecycle import Lifecycle
 from leakcheck.model.records import Notice
 
 
@@ -91,6 +92,8 @@ class Findings:
     gates: tuple[Gate, ...] = ()
     error: str | None = None  # why the workload could not be measured
     notices: tuple[Notice, ...] = ()
+    lifecycle: Lifecycle | None = None
+    series: tuple[tuple[str, Verdict], ...] = ()  # where the input holds several, worst first
 
     @property
     def verdict(self) -> Verdict | None:
@@ -103,6 +106,6 @@ class Findings:
             return Exit.GATE_FAILED
         if self.error:
             return Exit.UNMEASURED
-        if failed or self.verdict in (None, Verdict.INCONCLUSIVE):
+        if failed or self.verdict == Verdict.INCONCLUSIVE or not (self.memory or self.lifecycle):
             return Exit.INCONCLUSIVE
         return Exit.PASSED

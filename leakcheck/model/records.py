@@ -82,6 +82,14 @@ class Work:
     p50: float = UNKNOWN
     p95: float = UNKNOWN
     in_flight: float = UNKNOWN
+    mean_wait: float = 0.0  # from when a job was due until it started
+    longest_wait: float = 0.0
+    failed_network: int = 0
+    failed_selector: int = 0
+    failed_auth: int = 0
+    failed_resource: int = 0
+    failed_validation: int = 0
+    failed_unknown: int = 0
     driver_busy: float = 0.0  # the share of a core that the HTTP driver took
 
 
@@ -203,6 +211,7 @@ class Manifest:
     errors: dict[int, JobError] = field(default_factory=dict)  # by the jobs table's `outcome`
     caches: list[DeclaredCache] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+    irregular: dict[str, int] = field(default_factory=dict)  # a job log's odd rows, by kind
     repeat: str = ""  # the command that repeats the run
     sites: list[Site] = field(default_factory=list)
     routes: dict[str, float] = field(default_factory=dict)  # the leak per request, each sent alone

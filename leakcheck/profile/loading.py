@@ -118,7 +118,7 @@ def _located(target: Target, folder: Path, options: Mapping[str, object]) -> Tar
             if not program:
                 raise UsageError(f"--python: {value} is not a program that can be run.")
             found[key] = str(program)
-        elif key in ("function", "setup", "teardown") and isinstance(value, str):
+        elif key in ("function", "setup", "teardown", "check") and isinstance(value, str):
             if key != "function" and ":" not in value and "function" in found:
                 value = f"{str(found['function']).rpartition(':')[0]}:{value}"
             found[key] = _locate(value, base)
@@ -176,6 +176,12 @@ def _check_kind(profile: Profile, watching: bool) -> None:
             raise UsageError(message)
     if target.url:
         _check_url(target.url)
+
+
+def read_gates(path: str | Path | None, options: Mapping[str, object]) -> Profile:
+    """A profile for judging a job log, which needs no target."""
+    document = _read(Path(path)) if path else {}
+    return with_options(document, options, f"{path}: " if path else "")
 
 
 def build_profile(target: object, options: Mapping[str, object], watching: bool = False) -> Profile:

@@ -1,7 +1,9 @@
 """The keys of a profile, and their defaults."""
 
 import os
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
@@ -10,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from leakcheck.model import secrets
 from leakcheck.model.errors import UsageError
+from leakcheck.model.records import JobError
 from leakcheck.model.units import LeakRate, parse_duration, parse_leak_rate, parse_size
 
 FUNCTION_BUDGET, SERVICE_BUDGET = 60.0, 300.0
@@ -36,6 +39,7 @@ Workers = Annotated[Count, Field(ge=1, le=MAX_WORKERS)]
 Command = Annotated[list[Annotated[str, BeforeValidator(str)]], Field(min_length=1)]
 OneLine = Annotated[str, Field(pattern=r"^[^\r\n]*$")]
 UrlPath = Annotated[str, Field(pattern=r"^/\S*$")]
+ErrorClass = Literal["network", "selector", "auth", "resource", "validation", "unknown"]
 Function = str | Callable[..., object]
 
 
@@ -47,6 +51,7 @@ class Target(Section):
     function: Function | None = None
     setup: Function | None = None
     teardown: Function | None = None
+    check: Function | None = None
     python: Annotated[str, BeforeValidator(str)] | None = None
     browser: Literal["kept", "fresh"] | None = None
     chromium: str | None = None
@@ -123,6 +128,8 @@ class DocumentedCache(Section):
 class Gates(Section):
     max_leak: Annotated[LeakRate, BeforeValidator(_leak_rate)] | None = None
     max_peak_memory: Size | None = None
+    max_wait: Seconds | None = None
+    no_starvation: bool = False
     min_knee: Workers | None = None
     max_p95: Seconds | None = None
     max_failure_rate: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -135,6 +142,13 @@ class Profile(Section):
     request: list[Request] = []
     cache: list[DocumentedCache] = []
     gates: Gates = Gates()
+    errors: dict[re.Pattern[str], ErrorClass] = {}
+
+    def reclassified(self, error: JobError) -> JobError:
+        """By the first of the user's rules that matches its code or its last line."""
+        text = f"{error.code} {error.message.splitlines()[-1]}"
+        matching = (name for pattern, name in self.errors.items() if pattern.search(text))
+        return replace(error, category=next(matching, error.category))
 
     @property
     def label(self) -> str:
@@ -166,7 +180,7 @@ class Profile(Section):
 
     def to_record(self) -> dict[str, object]:
         """As a saved run keeps it: without commands, queries, headers or bodies."""
-        record = self.model_dump(exclude_defaults=True, exclude={"target", "request"})
+        record = self.model_dump(exclude_defaults=True, exclude={"target", "request", "errors"})
         target = self.target
         shown = {
             "function": target.function and name_of(target.function),

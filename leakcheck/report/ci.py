@@ -13,7 +13,7 @@ MAX_SUMMARY_BYTES = 900_000  # GitHub drops a summary over 1 MiB
 
 
 def _title(run: Run) -> str:
-    return wording.printable(f"{run.findings.verdict or 'error'}: {wording.headline(*run)}")
+    return wording.printable(f"{wording.title(run.findings)}: {wording.headline(*run)}")
 
 
 def _details(run: Run) -> str:

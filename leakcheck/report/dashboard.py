@@ -1,14 +1,19 @@
 """The saturation dashboard: six measures against concurrency, or against time without steps."""
 
+from dataclasses import asdict
+
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, NullLocator, PercentFormatter
 
 from leakcheck.analysis.capacity import steps
 from leakcheck.model.findings import Findings
+from leakcheck.model.lifecycle import Workload
 from leakcheck.model.units import MIB
 from leakcheck.recording import Recording
 from leakcheck.report.figure import BLUE, VERMILLION, Picture
+from leakcheck.report.wording import printable
 
 STYLES = (
     {"color": BLUE, "marker": "o", "linestyle": "-"},
@@ -36,21 +41,42 @@ def _panel(axes: Axes, rows: pd.DataFrame, x: str, columns: dict[str, str]) -> N
         axes.legend(loc="upper left", ncols=2, frameon=False, fontsize="small")
 
 
-def dashboard_figure(recording: Recording, findings: Findings) -> Picture:
+def levels_table(workload: Workload) -> pd.DataFrame:
+    rows = pd.DataFrame(map(asdict, workload.levels))
+    return rows.assign(
+        in_flight=rows["concurrency"],
+        peak_rss=rows["rss"].astype(float),
+        rss=np.nan,
+        cpu=rows["cpu"].astype(float),
+    )
+
+
+def dashboard_figure(
+    recording: Recording, findings: Findings, workload: Workload | None = None
+) -> Picture:
+    """For a job log, of one of its workloads."""
     rows, x = steps(recording.samples), "concurrency"
-    if rows.empty:
+    knee = findings.capacity.knee if findings.capacity else None
+    if workload:
+        rows, knee = levels_table(workload), workload.knee
+    elif rows.empty:
         rows, x = recording.samples.iloc[1:], "time"
     rows = rows.assign(
         failure_rate=rows["failed"] / rows["completed"],
         rss=rows["rss"] / MIB,
         peak_rss=rows["peak_rss"] / MIB,
     )
-    knee = findings.capacity.knee if findings.capacity else None
     figure = Picture(figsize=(9, 6))
     figure.subplots_adjust(left=0.07, right=0.98, top=0.87, bottom=0.09, hspace=0.3, wspace=0.36)
     subject = f"the knee is at a concurrency of {knee}" if knee else "no knee was found"
     title = subject if x == "concurrency" else "at constant load"
-    figure.suptitle(f"capacity: {title}", x=0.07, horizontalalignment="left", fontweight="bold")
+    figure.suptitle(
+        f"{printable(workload.name[:60]) if workload else 'capacity'}: {title}",
+        parse_math=False,
+        x=0.07,
+        horizontalalignment="left",
+        fontweight="bold",
+    )
     grid = figure.subplots(2, 3, sharex=True, squeeze=False)
     for axes, (name, columns) in zip(grid.flat, PANELS.items(), strict=True):
         axes.set_title(name, loc="left", fontsize="medium")

@@ -28,6 +28,8 @@ class Picture(Figure):
 
 def _over_time(axes: Axes, recording: Recording) -> None:
     samples, trace = recording.samples, recording.trace
+    if trace.empty:  # a job log has none
+        trace = samples.assign(rss=samples["peak_rss"], workers=samples["concurrency"])
     load = axes.twinx()
     load.fill_between(
         trace["time"], trace["workers"], step="pre", color=GREY, linewidth=0, label="concurrency"
@@ -129,7 +131,7 @@ def _over_jobs(axes: Axes, recording: Recording, memory: Memory | None) -> None:
 def memory_figure(recording: Recording, findings: Findings) -> Picture:
     figure = Picture(figsize=(9, 6))
     figure.subplots_adjust(left=0.09, right=0.92, top=0.91, bottom=0.09, hspace=0.28)
-    title = f"{findings.verdict or 'error'}: {wording.headline(recording, findings)}"
+    title = f"{wording.title(findings)}: {wording.headline(recording, findings)}"
     figure.suptitle(title, x=0.09, horizontalalignment="left", fontweight="bold")
     if not recording.samples.empty:
         _over_time(figure.add_subplot(2, 1, 1), recording)

@@ -12,7 +12,7 @@ from leakcheck.model.units import format_duration, format_number, format_size
 from leakcheck.recording import Recording
 from leakcheck.report import wording
 from leakcheck.report.dashboard import dashboard_figure
-from leakcheck.report.figure import memory_figure
+from leakcheck.report.figure import Picture, memory_figure
 
 TEMPLATES = Environment(
     loader=PackageLoader("leakcheck.report", ""), autoescape=True, undefined=StrictUndefined
@@ -20,15 +20,32 @@ TEMPLATES = Environment(
 TEMPLATES.filters |= {"size": format_size, "duration": format_duration, "number": format_number}
 
 
-def _pictures(recording: Recording, findings: Findings) -> Iterator[tuple[str, str]]:
-    drawers = {"Memory against load": memory_figure}
-    if len(recording.samples) > 1 and not recording.manifest.watched:
-        drawers["Capacity dashboard"] = dashboard_figure
-    for title, draw in drawers.items() if len(recording.samples) else ():
-        yield title, base64.b64encode(draw(recording, findings)._repr_png_()).decode()
+SHOWN_WORKLOADS, SHOWN_TRACE_FILES = 6, 15
 
 
-def render(recording: Recording, findings: Findings, *, whole_page: bool) -> str:
+def _pictures(recording: Recording, findings: Findings) -> Iterator[tuple[str, Picture]]:
+    if len(recording.samples):
+        yield "Memory against load", memory_figure(recording, findings)
+    if recording.attempts is not None and findings.lifecycle:
+        for workload in findings.lifecycle.workloads[:SHOWN_WORKLOADS]:
+            yield "Capacity dashboard", dashboard_figure(recording, findings, workload)
+    elif len(recording.samples) > 1 and not recording.manifest.watched:
+        yield "Capacity dashboard", dashboard_figure(recording, findings)
+
+
+def _encoded(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _traces(recording: Recording) -> Iterator[tuple[str, str]]:
+    for path in sorted(recording.traces.glob("*"))[-SHOWN_TRACE_FILES:]:
+        data = path.read_bytes()
+        yield path.name, _encoded(data) if path.suffix == ".jpg" else data.decode(errors="replace")
+
+
+def render(
+    recording: Recording, findings: Findings, *, whole_page: bool, with_traces: bool = False
+) -> str:
     measured = len(recording.samples) > 0
     return TEMPLATES.get_template("page.html").render(
         whole_page=whole_page,
@@ -42,7 +59,11 @@ def render(recording: Recording, findings: Findings, *, whole_page: bool) -> str
         ],
         advice=wording.next_step(recording, findings),
         sites=[wording.site_lines(site, findings) for site in recording.manifest.sites],
-        pictures=list(_pictures(recording, findings)),
+        verdict=wording.title(findings),
+        pictures=[
+            (name, _encoded(each._repr_png_())) for name, each in _pictures(recording, findings)
+        ],
+        traces=list(_traces(recording)) if with_traces else [],
         steps=best_visits(recording.samples).reset_index().to_dict("records"),
         roles=by_role(recording.processes).to_dict("records") if measured else [],
     )

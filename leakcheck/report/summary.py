@@ -1,11 +1,12 @@
 """The JSON object that `--json` prints."""
 
-from collections import Counter
+import json
 from dataclasses import asdict
 from typing import Any
 
 from leakcheck.analysis.tree import by_role
 from leakcheck.model.findings import Findings, Leak
+from leakcheck.model.lifecycle import Lifecycle
 from leakcheck.model.units import HOUR
 from leakcheck.recording import Recording
 
@@ -44,9 +45,6 @@ def _sites(recording: Recording, leak: Leak | None) -> dict[str, Any]:
 
 def _measured(recording: Recording, findings: Findings) -> dict[str, Any]:
     samples, memory = recording.samples, findings.memory
-    errors: Counter[str] = Counter()
-    for error in recording.manifest.errors.values():
-        errors[error.category] += error.count
     jobs = int(samples["jobs"].iloc[-1])
     return {
         "horizon": {
@@ -60,13 +58,15 @@ def _measured(recording: Recording, findings: Findings) -> dict[str, Any]:
             "after_quiet": int(samples["rss"].iloc[-1]),
             "bytes_per_job": memory.rss_per_job if memory else None,
         },
-        "jobs": {
-            "total": jobs,
-            "failed": int(samples["failed"].sum()),
-            "undelivered": int(samples["undelivered"].sum()),
-            "errors": dict(errors),
-            "starved": [],
-        },
+    }
+
+
+def _jobs(recording: Recording, found: Lifecycle) -> dict[str, Any]:
+    details: dict[str, Any] = json.loads(json.dumps(asdict(found)))  # lists, and no tuples
+    return details | {
+        "starved": [queue for queue in details["queues"] if queue["starved"]],
+        "undelivered": int(recording.samples["undelivered"].sum()),
+        "irregular_rows": recording.manifest.irregular,
     }
 
 
@@ -100,6 +100,10 @@ def summarise(recording: Recording, findings: Findings) -> dict[str, Any]:
     }
     if not recording.samples.empty:
         summary |= _measured(recording, findings)
+    if findings.lifecycle:
+        summary["jobs"] = _jobs(recording, findings.lifecycle)
+    if len(findings.series) > 1:
+        summary["series"] = [{"name": name, "verdict": str(each)} for name, each in findings.series]
     if memory := findings.memory:
         leak, cache = _plain(memory.leak), _plain(memory.cache)
         summary |= {

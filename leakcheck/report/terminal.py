@@ -24,7 +24,7 @@ def banner(word: str, code: Exit) -> Text:
 def render(recording: Recording, findings: Findings) -> Group:
     colour = COLOURS.get(findings.exit_code, "red")
     words = f" {recording.manifest.profile.get('name')}: {wording.headline(recording, findings)}"
-    title = banner(findings.verdict or "error", findings.exit_code) + plain(words, "bold")
+    title = banner(wording.title(findings), findings.exit_code) + plain(words, "bold")
     table = Table.grid(padding=(0, 0, 0, 1), pad_edge=True)
     table.add_column(style="dim", min_width=9, no_wrap=True)
     table.add_column(overflow="fold")
@@ -38,6 +38,10 @@ def render(recording: Recording, findings: Findings) -> Group:
         else f"not passed (exit {findings.exit_code:d})"
     )
     table.add_row(
-        "Result", Text.assemble((outcome, colour), plain(f"; saved in {recording.folder}"))
+        "Result",
+        Text.assemble(
+            (outcome, colour),
+            plain(f"; saved in {recording.folder}" * (recording.attempts is None)),
+        ),
     )
     return Group(title, table)

@@ -22,6 +22,7 @@ from leakcheck.model.findings import (
 from leakcheck.model.records import Ending, Phase, Progress, Site
 from leakcheck.model.units import GIB, HOUR, MIB, format_duration, format_number, format_size
 from leakcheck.recording import Recording
+from leakcheck.report import jobs
 
 HANDLES = {"fds": "descriptors", "threads": "threads", "processes": "processes"}
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -50,8 +51,18 @@ def _per(recording: Recording) -> tuple[float, str]:
     return (HOUR, "hour") if recording.manifest.watched else (1, "job")
 
 
+def title(findings: Findings) -> str:
+    return findings.verdict or ("error" if findings.error or not findings.lifecycle else "jobs")
+
+
 def headline(recording: Recording, findings: Findings) -> str:
     memory, (factor, per) = findings.memory, _per(recording)
+    if not memory and findings.lifecycle and not findings.error:
+        found = findings.lifecycle
+        starved = sum(queue.starved for queue in found.queues)
+        return f"{found.total:,} attempts, {found.failed:,} failed" + "; some are starved" * bool(
+            starved
+        )
     if not memory:
         return "the workload could not be measured"
     if leak := memory.leak:
@@ -201,13 +212,15 @@ def evidence(recording: Recording, findings: Findings) -> Iterator[tuple[str, st
             "RSS",
             "{} at the start, {} at the peak, {} after quiet".format(*map(format_size, sizes)),
         )
-        if findings.capacity:
+        if findings.capacity and recording.attempts is None:
             yield "Capacity", _capacity(findings.capacity)
         if (roles := by_role(recording.processes))["processes"].sum() > 1:
             yield "Tree", _tree(roles)
         yield "Horizon", _horizon(recording, memory)
+    if findings.lifecycle and not (findings.error and recording.attempts is None):
+        yield from jobs.evidence(findings.lifecycle, from_log=recording.attempts is not None)
     for gate in findings.gates:
-        if not gate.passed and gate.name != "leak":
+        if not gate.passed and (gate.name != "leak" or not memory):
             yield "Failed", _gate(gate)
     for notice in findings.notices:
         yield "Note", notice.message
@@ -249,6 +262,8 @@ def _after_saturation(found: Saturation) -> str:
 
 
 def _after_doubt(recording: Recording, memory: Memory) -> str:
+    if recording.attempts is not None:
+        return "Record for longer, or reproduce it with `leakcheck run`, which can force a GC."
     if recording.manifest.ending == Ending.LIMIT:
         return "Run again with a higher limit (--max-memory, or ulimit), or a lower concurrency."
     if recording.manifest.ending == Ending.INTERRUPTED:

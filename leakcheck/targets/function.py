@@ -32,7 +32,7 @@ EXIT_SECONDS = 0.3  # for atexit handlers; freeing a large heap object by object
 class FunctionTarget(Driven):
     child: Child
 
-    def __init__(self, plan: profile.Profile) -> None:
+    def __init__(self, plan: profile.Profile, traces: Path) -> None:
         super().__init__()
         self._python = plan.target.python or sys.executable
         self._order = {
@@ -40,6 +40,7 @@ class FunctionTarget(Driven):
             "command": [expand(word) for word in plan.target.command or ()],
             "browser": plan.target.browser,
             "chromium": plan.target.chromium,
+            "traces": str(traces.absolute()),
             "workers": plan.workers,
         }
         self._sink: JobSink = lambda jobs: None
@@ -64,7 +65,7 @@ class FunctionTarget(Driven):
             shared.truncate(8)
             self._deadline = memoryview(mmap.mmap(shared.fileno(), 8)).cast("q")
             theirs = (commands, replies, jobs, shared.fileno())
-            command = [self._python, str(BOOT), *map(str, theirs)]
+            command = [self._python, str(BOOT), "serve", *map(str, theirs)]
             self.child = Child(
                 command, environment, self.pump, grace=0, descriptors=theirs, folder=self._folder
             )

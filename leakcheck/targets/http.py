@@ -8,20 +8,13 @@ from typing import Any
 
 import pycurl
 
+from leakcheck.agent.classify import BY_STATUS
 from leakcheck.agent.journal import BUFFER_BYTES, JOB
 from leakcheck.model.records import JobError, Load
 from leakcheck.targets.requests import Route
 
 TIMEOUT_SECONDS = 30
 WAIT_SECONDS = 0.02
-CATEGORY_OF_STATUS = {
-    401: "auth",
-    403: "auth",
-    400: "validation",
-    422: "validation",
-    429: "resource",
-    503: "resource",
-}
 
 
 def describe_outcome(outcome: int) -> JobError:
@@ -39,7 +32,7 @@ def describe_outcome(outcome: int) -> JobError:
         message += (
             ". Redirects are not followed: give the final URL, or list the status under `expect`"
         )
-    return JobError(f"HTTP {outcome}", CATEGORY_OF_STATUS.get(outcome, "unknown"), message)
+    return JobError(f"HTTP {outcome}", BY_STATUS.get(outcome, "unknown"), message)
 
 
 class Transfer(pycurl.Curl):

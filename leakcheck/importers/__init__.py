@@ -1,0 +1,1 @@
+"""Turns files that other programs wrote into a Recording."""

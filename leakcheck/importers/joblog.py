@@ -1,0 +1,145 @@
+"""A job log, from any program, as one tidy row for each attempt."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+
+from leakcheck.agent.classify import CLASSES
+from leakcheck.importers.cells import Cells
+from leakcheck.importers.tables import Table, read_table
+from leakcheck.model.errors import UsageError, suggest
+from leakcheck.model.records import Ending, Manifest, Notice
+from leakcheck.model.units import MIB
+from leakcheck.profile import Profile
+from leakcheck.recording import Recording, empty_table
+
+TIMES = ("enqueued", "started", "finished")
+STATUSES = ("success", "failed", "waiting", "queued", "running")
+RESOURCES = {
+    "rss": "rss|ram|memory|mem",
+    "cpu": "cpu",
+    "browsers": "(?:open)?browsers",
+    "tasks": "(?:active)?tasks",
+}
+# Such as rssEnd, start.rss_bytes or resources.end.ramMb; with no moment named, it is the end.
+MOMENT, UNIT = "(?:at)?(start|end|finish)?", "(bytes|mi?b)?"
+SNAPSHOT = f"(?:resources?|snapshots?)?{MOMENT}(?:snapshot)?(?:{{}}){UNIT}{MOMENT}{UNIT}"
+
+
+def _snapshots(cells: Cells) -> "dict[str, pd.Series[float]]":
+    found = {}
+    for resource, spellings in RESOURCES.items():
+        for name in cells.names:
+            if match := re.fullmatch(SNAPSHOT.format(spellings), name):
+                moment = "start" if "start" in (match[1], match[3]) else "end"
+                scale = MIB if (match[2] or match[4]) in ("mb", "mib") else 1
+                values = found[f"{resource}_{moment}"] = cells.numbers(name) * scale
+                if resource == "rss" and values.max() < MIB:
+                    cells.require(
+                        values.notna(), name, "is too small for bytes; end the name with Mb"
+                    )
+    return found
+
+
+def _rows(cells: Cells, source: str) -> pd.DataFrame:
+    for name in ("id", *(f"{time}At" for time in TIMES)):
+        # A field that no row has yet may be absent from JSON, but not misspelt.
+        near = suggest(
+            name, (str(c) for c in cells.frame.columns if not str(c).lower().startswith(TIMES))
+        )
+        if name.lower() not in cells.names and name in ("id", "startedAt", "finishedAt"):
+            raise UsageError(f"{source} is not a job log: it has no {name!r} field.{near}")
+    ids = cells.raw("id")
+    cells.require(ids.isna(), "id", "is missing")
+    times = {time: cells.times(f"{time}at") for time in TIMES}
+    enqueued, started, finished = times.values()
+    cells.require(enqueued.isna() & started.isna(), "enqueuedat", "is missing")
+    cells.require(finished.notna() & started.isna(), "startedat", "is missing, though it finished")
+    cells.require(finished < started, "finishedat", "is before the start")
+    cells.counts["starts before their enqueueing, taken as no wait"] += int(
+        (started < enqueued).sum()
+    )
+    error = cells.words("error", CLASSES)
+    status = cells.words("status", STATUSES)
+    failed = finished.notna() & ((status == "failed") | (status.isna() & error.notna()))
+    classes = error.cat.set_categories(CLASSES).fillna("unknown").where(failed)
+    if "dropped" in cells.names:
+        cells.counts["rows that the recorder could not write"] += int(
+            cells.numbers("dropped").sum()
+        )
+    return pd.DataFrame(
+        {
+            "id": ids.astype("string") if ids.dtype == object else ids,
+            "attempt": cells.numbers("attempt").fillna(1).astype("int32"),
+            **times,
+            "enqueued": enqueued.where(enqueued <= started, started).fillna(enqueued),
+            **{name: cells.words(name) for name in ("worker", "process", "profile", "priority")},
+            "failed": failed,
+            "error": classes,
+            **{name: cells.words(name) for name in ("code", "step", "trace")},
+            **_snapshots(cells),
+        },
+        copy=False,
+    )
+
+
+def _one_row_each(rows: pd.DataFrame, counts: Counter[str]) -> pd.DataFrame:
+    """A waiting or running row gives way to a later one of the same attempt."""
+    latest = rows["finished"].fillna(rows["started"]).fillna(rows["enqueued"])
+    counts["rows out of order"] = min(
+        int((order.dropna().diff() < 0).sum())
+        for order in (latest, rows["started"], rows["enqueued"])
+    )
+    keys = pd.DataFrame(
+        {
+            "id": pd.factorize(rows["id"])[0],
+            "attempt": rows["attempt"],
+            "started": rows["started"],
+            "finished": rows["finished"],
+        }
+    )
+    keys = keys[keys.duplicated("id", keep=False)]
+    twice = keys.duplicated()
+    keys = keys[~twice].sort_values(["finished", "started"])
+    superseded = keys.duplicated(["id", "attempt", "started"]) | (
+        keys["started"].isna() & keys.duplicated(["id", "attempt"])
+    )
+    counts["duplicate rows, counted once"] = int(twice.sum())
+    counts["repeats of an id and attempt at another time, kept"] = int(
+        keys[~superseded].duplicated(["id", "attempt"]).sum()
+    )
+    rows = rows.drop(index=twice.index[twice].append(superseded.index[superseded])).reset_index(
+        drop=True
+    )
+    counts["attempts still running"] = int(
+        (rows["started"].notna() & rows["finished"].isna()).sum()
+    )
+    counts["attempts that never started"] = int(rows["started"].isna().sum())
+    return rows
+
+
+def read_job_log(source: Path | pd.DataFrame, profile: Profile) -> Recording:
+    if isinstance(source, pd.DataFrame):
+        tables, name, path = [Table(source.reset_index(drop=True), "The DataFrame")], "jobs", Path()
+    else:
+        older = source.with_name(f"{source.name}.1")  # where the recorder moves a full file
+        paths = [older, source] if older.is_file() else [source]
+        paths = [each for each in paths if each.stat().st_size] or [source]
+        tables, name, path = [read_table(each, "id") for each in paths], source.name, source
+    counts: Counter[str] = Counter({"torn last lines, left out": sum(t.torn for t in tables)})
+    parts = []
+    for table in tables:
+        if (cells := Cells(table)).frame.empty:
+            raise UsageError(f"{table.source} holds no whole row.")
+        parts.append(_rows(cells, table.source))
+        counts += cells.counts
+    attempts = _one_row_each(pd.concat(parts, ignore_index=True), counts)
+    manifest = Manifest(profile.to_record() | {"name": name}, "log", "", {}, ending=Ending.BUDGET)
+    manifest.repeat = f"leakcheck analyze {name}"
+    manifest.irregular = {what: count for what, count in counts.items() if count}
+    if manifest.irregular:
+        listed = "; ".join(f"{what}: {count:,}" for what, count in manifest.irregular.items())
+        manifest.notices.append(Notice("irregular_rows", f"In the log, {listed}."))
+    return Recording(path, manifest, empty_table("samples"), empty_table("processes"), attempts)

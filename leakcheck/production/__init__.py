@@ -1,0 +1,1 @@
+"""For users' own workers: the recorder and admission control. No pandas is imported here."""
