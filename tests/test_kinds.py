@@ -14,6 +14,9 @@ BUDGETS = {
     "finite_memo": "30s",
     "draining_backlog": "20s",
     "shared_mmap_to_the_limit": "60s",
+    "entries_that_expire_slowly": "60s",
+    "flushed_by_a_slow_timer": "60s",
+    "inside_a_bounded_cache": "12s",
     "fragmentation": "10s",
 }
 

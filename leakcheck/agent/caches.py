@@ -76,6 +76,10 @@ class Caches:
     def keep(self, names: list[str]) -> None:
         self._candidates = {name: self._candidates.get(name, []) for name in names}
 
-    def clear(self, name: str) -> None:
-        for container in self._candidates.get(name, ()):
+    def clear(self, name: str) -> float:
+        """Gives the number of entries that it held."""
+        group = self._candidates.get(name, [])
+        entries = sum(container.entries() for container in group)
+        for container in group:
             container.clear()
+        return entries

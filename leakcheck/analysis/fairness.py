@@ -16,9 +16,9 @@ MOST_QUEUES = 100  # those that wait longest
 
 
 def _value(label: object) -> int | float | str | None:
-    for kind in (int, float):
-        with contextlib.suppress(ValueError):
-            return None if np.isnan(number := kind(str(label))) else number
+    with contextlib.suppress(ValueError, OverflowError):
+        number = float(str(label))
+        return None if np.isnan(number) else int(number) if number == int(number) else number
     return None if label is pd.NA else str(label)
 
 

@@ -1,7 +1,7 @@
 """The resources that can leak, and the trend of each over a run's settled readings."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ class Gauge:
     grain: float  # a rise up to this raises no doubt
     leeway: float  # an unsteady rise up to this passes, once it has been given time
     least_leak: float  # a steady rise is a leak from this amount
-    drifts: bool = False  # whether the tooling around a browser job adds to it
+    drifts: float = 0.0  # the share of a browser job's drift that may land in it
 
     def amount(self, value: float) -> str:
         return format_size(value) if self.resource == "memory" else f"{value:,.0f}"
@@ -38,7 +38,7 @@ GAUGES = (
     # A page's heap also holds compiled scripts and each tab's history.
     Gauge("page_heap", "memory", "the pages' heaps", MIB, 2 * MIB, 4 * MIB),
     # Exact, but the interpreter's own tables resize now and then.
-    Gauge("live", "memory", "live bytes", 2 * KIB, 64 * KIB, 8 * KIB, drifts=True),
+    Gauge("live", "memory", "live bytes", 2 * KIB, 64 * KIB, 8 * KIB, drifts=1 / 8),
     # Stacks deepen by pages, and pymalloc's newest 1 MiB arena is touched bit by bit.
     Gauge(
         "uncounted",
@@ -47,17 +47,19 @@ GAUGES = (
         64 * KIB,
         2 * MIB,
         2 * MIB,
-        drifts=True,
+        drifts=1,
     ),
     # These two move with the allocators' free space, so only a large, steady rise counts.
-    Gauge("rss", "memory", "RSS", math.inf, math.inf, 32 * MIB, drifts=True),
-    Gauge("virtual", "memory", "address space", math.inf, math.inf, 512 * MIB, drifts=True),
+    Gauge("rss", "memory", "RSS", math.inf, math.inf, 32 * MIB, drifts=1),
+    Gauge("virtual", "memory", "address space", math.inf, math.inf, 512 * MIB, drifts=1),
 )
 # V8 adds type feedback for minutes, and its compiler's scratch memory stays with malloc.
 JIT_THRESHOLDS = {"live": (256 * KIB, MIB, 2 * MIB), "uncounted": (4 * MIB, 16 * MIB, 24 * MIB)}
 
 
 def gauges_for(manifest: Manifest) -> list[Gauge]:
+    if not manifest.exact:  # nothing is counted, so the uncounted memory is all of it
+        return [replace(g, title="RSS") if g.column == "uncounted" else g for g in GAUGES]
     thresholds = JIT_THRESHOLDS if manifest.jit else {}
     return [
         Gauge(g.column, g.resource, g.title, *thresholds[g.column], g.drifts)

@@ -51,7 +51,7 @@ def _resolutions(case: Case, tolerated: Leak | None) -> tuple[float, float]:
     trends = (case.evidence.trends[name] for name in ("live", "page_heap", "uncounted"))
     live, pages, outside = (known if trend.leaks else trend.resolution for trend in trends)
     outside += (UNSEEN_WITH_COUNTERS if exact else UNSEEN_WITHOUT) / case.jobs
-    return max(known, pages, live if exact else outside), outside
+    return max(known, pages, case.manifest.drift, live if exact else outside), outside
 
 
 def _too_coarse(case: Case, resolution: float, outside: float) -> str | None:
@@ -96,7 +96,8 @@ def _why_level(case: Case, trends: list[Trend], tolerated: Leak | None) -> str:
         return "With the declared caches emptied, nothing else grows."
     start = max(trend.plateau.start for trend in trends if trend.plateau)
     since = case.since(case.evidence.history.iloc[start])
-    return f"{case.how_read}, memory and handles were level for {since}."
+    drift = ", apart from what Playwright and the browser drift by" if case.manifest.drift else ""
+    return f"{case.how_read}, memory and handles were level for {since}{drift}."
 
 
 def judge_level(case: Case, tolerated: Leak | None = None) -> Memory:
@@ -118,6 +119,7 @@ def judge_level(case: Case, tolerated: Leak | None = None) -> Memory:
         Verdict.CACHE if cache else Verdict.STABLE,
         (_why_level(case, trends, tolerated),),
         cache=cache,
+        tolerated=tolerated,
         resolution=resolution if explicit else max(FINEST_RESOLUTION, resolution),
         rss_resolution=max(FINEST_RESOLUTION, outside),
         conclusive=watched,

@@ -12,6 +12,7 @@ from leakcheck.model.units import KIB, MIB
 
 MATERIAL = MIB
 USED_PAGE = MIB  # the scripts that Playwright puts in a page on first use
+FDS_PER_WORKER = 4  # its connections; more are held by the cache
 IDLE_WORKER = 64 * KIB  # a worker's stack, which stays resident after its first jobs
 UNCOUNTED_JITTER = 2 * MIB  # arenas that were touched and are free again
 # Any busy process swings by a few arenas, and by the temporaries of each worker.
@@ -60,7 +61,13 @@ def find_cache(case: Case) -> Cache | None:
     held = _retained(case, case.evidence.history.iloc[start:])
     # It has to stay up to be a cache, and its ceiling is the top of its saw.
     stays_up = np.median(held) >= material or (bound and held.max() > bound)
-    return Cache(int(held.max()), bound, projected=False) if stays_up else None
+    fds = case.samples["fds"]
+    holds_fds = fds.iloc[-1] - fds.iloc[0] > FDS_PER_WORKER * case.samples["concurrency"].max()
+    return (
+        Cache(int(held.max()), bound, False, fds=int(fds.iloc[-1]) * bool(holds_fds))
+        if stays_up
+        else None
+    )
 
 
 def _swings(samples: pd.DataFrame) -> "pd.Series[float]":

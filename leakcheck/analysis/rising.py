@@ -1,13 +1,19 @@
 """The verdict on a floor that keeps rising: a leak, unless something still speaks for it."""
 
+import numpy as np
+
 from leakcheck.analysis import leak
 from leakcheck.analysis.case import FINEST_RESOLUTION, Case
-from leakcheck.analysis.gauges import Trend
+from leakcheck.analysis.gauges import Trend, column
 from leakcheck.analysis.level import judge_level
 from leakcheck.analysis.lives import RecycledLeak
 from leakcheck.model.findings import Leak, Memory, Verdict
 from leakcheck.model.units import MIB, LeakRate, format_size
 
+# A fall is telling from this share of the rise. In a rest a leak gives back nothing at all, and
+# entries made at a lower load give back little.
+FALL, FALL_IN_A_REST, REST_SECONDS = 0.2, 0.003, 1.0
+TO_RECUR = 2.2  # times as long as it took to happen once
 RECYCLED_SECONDS = 10.0  # of soak: each life is a horizon of its own, so less is needed
 RECYCLED_LIVES = 6
 
@@ -15,6 +21,15 @@ RECYCLED_LIVES = 6
 def _under(limit: LeakRate, found: Leak, per_job: float) -> bool:
     per_hour = per_job * found.bytes_per_hour / found.bytes_per_job
     return (per_job if limit.per == "job" else per_hour) < limit.bytes
+
+
+def _may_yet_come_back(case: Case, trend: Trend, amount: float) -> bool:
+    """Memory that was once given back may be a flush or an expiry, so it gets time to recur."""
+    history = case.evidence.history
+    falls, times = -np.diff(column(history, trend.gauge.column)), column(history, "time")
+    rested = np.diff(times) - column(history, "seconds")[1:] >= REST_SECONDS
+    telling = falls > np.maximum(trend.gauge.grain, amount * np.where(rested, FALL_IN_A_REST, FALL))
+    return bool(telling.any() and times[-1] < TO_RECUR * times[1:][telling][0])
 
 
 def _explain(case: Case, trend: Trend, found: Leak) -> list[str]:
@@ -71,6 +86,7 @@ def judge_rise(case: Case, leaking: list[Trend]) -> Memory:
     found, rise = leak.measure(case.evidence, leaking, case.manifest.limits), leaking[0].rise
     assert rise
     watched = leak.horizon_reached(case.samples, case.manifest.collected)
+    watched = watched and not _may_yet_come_back(case, leaking[0], rise.amount)
     return _decide(case, found, _explain(case, leaking[0], found), rise.amount, watched)
 
 

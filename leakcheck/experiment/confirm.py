@@ -1,4 +1,4 @@
-"""Two experiments that growth must survive before it is called a leak."""
+"""The experiments that growth must survive before it is called a leak."""
 
 import dataclasses
 
@@ -10,49 +10,63 @@ from leakcheck.model.records import DeclaredCache, Phase, Reading
 EXPIRY_SECONDS = 10.0  # a run that fills memory sooner still waits for entries this old to expire
 EXPIRY_BUDGET_SHARE = 0.3
 REAL_PART = 0.02  # of the growth; smaller caches change neither the verdict nor the rate
+AGEING = 4.0  # old entries this much heavier than new ones are growing inside the cache
 
 
-def rest(session: Session, concurrency: int) -> list[DeclaredCache]:
-    """A backlog drains in a long quiet, and expired entries go with the jobs in the middle of it.
-
-    Gives the declared caches that those jobs grew.
-    """
-    target, quiet = session.target, session.settler.rest_seconds
+def survey(session: Session, concurrency: int) -> list[DeclaredCache]:
+    """The declared caches that one more stretch makes grow."""
     growing: list[DeclaredCache] = []
-    young = min(EXPIRY_SECONDS, EXPIRY_BUDGET_SHARE * session.profile.budget) - session.clock()
-    target.pump.pause(max(0, min(young, session.time_left() - quiet)))
-    target.survey_caches()
+    session.target.survey_caches()
     # The survey takes memory in the target, so it has to end before the reading.
     session.advance(
         Phase.SOAK,
         concurrency,
         SHORTEST_STRETCH,
-        rest=quiet,
-        before_reading=lambda: growing.extend(target.growing_caches()),
+        before_reading=lambda: growing.extend(session.target.growing_caches()),
     )
     return growing
 
 
-def _freed(before: Reading, after: Reading) -> int:
+def rest(session: Session, concurrency: int) -> None:
+    """A backlog drains in a long quiet, and expired entries go with the few jobs that end it."""
+    quiet = session.settler.rest_seconds
+    young = min(EXPIRY_SECONDS, EXPIRY_BUDGET_SHARE * session.profile.budget) - session.clock()
+    session.target.pump.pause(max(0, min(max(quiet, young), session.time_left())))
+    jobs = min(concurrency, session.allowance.jobs())
+    session.advance(Phase.SOAK, concurrency, SHORTEST_STRETCH, jobs=jobs, rest=quiet / 8)
+
+
+def freed(before: Reading, after: Reading) -> int:
     outside = before.uncounted - after.uncounted
     return max(0, before.live - after.live) + (outside if outside > UNCOUNTED_JITTER else 0)
 
 
-def empty_declared_caches(session: Session, growing: list[DeclaredCache]) -> int:
-    """Empties and weighs them, and gives the growth that is left.
-
-    Where they explain a real part of the growth, they are kept empty from then on.
-    """
-    target, weighed = session.target, []
-    before = session.allowance.latest
-    growth = max(0, before.held - session.allowance.baseline.held)
-    for cache in growing:
-        target.clear_cache(cache.name)
+def _empty_and_weigh(session: Session, caches: list[DeclaredCache]) -> list[DeclaredCache]:
+    before, weighed = session.allowance.latest, []
+    for cache in caches:
+        entries = session.target.clear_cache(cache.name) or cache.entries
         after = session.settler.collect_and_read()
         fds = max(0, before.fds - after.fds)
-        weighed.append(dataclasses.replace(cache, bytes=_freed(before, after), fds=fds))
+        weighed.append(
+            dataclasses.replace(cache, entries=entries, bytes=freed(before, after), fds=fds)
+        )
         before = after
-    if any(cache.fds for cache in weighed) or sum(c.bytes for c in weighed) > REAL_PART * growth:
-        session.recorder.manifest.caches = weighed
-        session.cleared = [cache.name for cache in weighed]
-    return _freed(before, session.allowance.baseline)
+    return weighed
+
+
+def weigh(session: Session, growing: list[DeclaredCache]) -> list[DeclaredCache]:
+    """Empties the caches, and gives those that hold a real part of the growth."""
+    growth = max(0, session.allowance.latest.held - session.allowance.baseline.held)
+    weighed = _empty_and_weigh(session, growing)
+    real = any(cache.fds for cache in weighed) or sum(c.bytes for c in weighed) > REAL_PART * growth
+    return weighed if real else []
+
+
+def entries_grow(session: Session, concurrency: int, weighed: list[DeclaredCache]) -> bool:
+    """A bound on the number of entries is no bound where each entry keeps growing."""
+    session.probe(concurrency, SHORTEST_STRETCH)
+    fresh = _empty_and_weigh(session, weighed)
+    explained = sum(
+        new.bytes / new.entries * old.entries for old, new in zip(weighed, fresh, strict=True)
+    )
+    return sum(old.bytes for old in weighed) > AGEING * explained + UNCOUNTED_JITTER

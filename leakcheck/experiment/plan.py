@@ -12,12 +12,13 @@ from leakcheck.experiment.session import Session
 from leakcheck.experiment.step import Stepper
 from leakcheck.model.errors import WorkloadError
 from leakcheck.model.findings import Memory, Verdict
-from leakcheck.model.records import Ending, Phase
+from leakcheck.model.records import DeclaredCache, Ending, Phase
 from leakcheck.model.units import MIB, format_size
 from leakcheck.targets.pump import OutOfTime
 
 STEP_SHARE = {"run": 0.25, "step": 0.5}  # of the budget, for the first two cycles
 LAST_CALL = 0.5  # of the budget: later, there would be no time to see what emptied caches leave
+TO_SEE_A_PLATEAU = 1.7  # times as long as the filling took
 CLEARED_SECONDS = 2.8  # of soak with the caches emptied, for enough readings to judge
 EXPLAIN_SHARE, EXPLAIN_SECONDS = 0.15, 4.0  # kept back from a leak or cache, to find its site
 # Growth that the emptied caches do not explain may be bursts, which take longer to show again.
@@ -28,7 +29,7 @@ class Plan:
     def __init__(self, session: Session, mode: str) -> None:
         self._session, self._mode = session, mode
         self._soaker = soak.Soaker(session, session.profile.soak_concurrency)
-        self._caches_tested = False
+        self._caches_tested = self._readings_are_final = False
         self._may_fail_at = self._may_pass_at = 0.0
 
     def explain(self, ending: Ending) -> None:
@@ -83,6 +84,8 @@ class Plan:
             if self._at_limit(memory):
                 self._note_limit()
                 return Ending.LIMIT
+            if self._readings_are_final:
+                return Ending.DECIDED if memory.conclusive else Ending.BUDGET
             earliest = self._may_fail_at if memory.growing else self._may_pass_at
             if memory.conclusive and session.clock() >= earliest:
                 return Ending.DECIDED
@@ -121,7 +124,7 @@ class Plan:
 
     def _needs_challenge(self, memory: Memory) -> bool:
         session = self._session
-        if session.cleared:
+        if session.cleared or (session.clock() < self._may_fail_at and not self._at_limit(memory)):
             return False
         if self._at_limit(memory) or (memory.verdict == Verdict.LEAK and memory.conclusive):
             return True
@@ -130,16 +133,36 @@ class Plan:
 
     def _challenge(self) -> None:
         """Gives the growth its chance to turn out a backlog, an expiry or a declared cache."""
-        session = self._session
-        growing = confirm.rest(session, self._soaker.concurrency)
+        session, concurrency = self._session, self._soaker.concurrency
+        growing = confirm.survey(session, concurrency)
+        confirm.rest(session, concurrency)
         self._caches_tested = True
-        unexplained = confirm.empty_declared_caches(session, growing)
-        if session.cleared:
-            self._soaker.restart()
-            self._soaker.stretch()
-            self._may_fail_at = self._may_pass_at = session.clock() + CLEARED_SECONDS
-            if unexplained > UNEXPLAINED_BYTES:
-                self._may_pass_at = session.clock() + UNEXPLAINED_SECONDS
+        if not growing:
+            return
+        # A ceiling that can be measured within the budget is not projected.
+        full_at = session.clock() * max(cache.capacity / cache.entries for cache in growing)
+        if full_at * TO_SEE_A_PLATEAU < session.last_start and not session.allowance.full:
+            self._may_fail_at = full_at * TO_SEE_A_PLATEAU
+        elif weighed := confirm.weigh(session, growing):
+            self._soak_behind(weighed)
+
+    def _soak_behind(self, emptied: list[DeclaredCache]) -> None:
+        session = self._session
+        if confirm.entries_grow(session, self._soaker.concurrency, emptied):
+            names = ", ".join(cache.name for cache in emptied)
+            session.note(
+                "entries_grow", f"The entries of {names} keep growing, so its size bounds nothing."
+            )
+            self._readings_are_final = True  # emptying it has spoilt any further ones
+            return
+        session.recorder.manifest.caches = emptied
+        session.cleared = [cache.name for cache in emptied]
+        self._soaker.restart()
+        self._soaker.stretch()
+        unexplained = confirm.freed(session.allowance.latest, session.allowance.baseline)
+        patience = UNEXPLAINED_SECONDS if unexplained > UNEXPLAINED_BYTES else CLEARED_SECONDS
+        self._may_fail_at = session.clock() + CLEARED_SECONDS
+        self._may_pass_at = session.clock() + patience
 
     def _note_limit(self) -> None:
         session = self._session

@@ -98,5 +98,8 @@ def find_sites(session: Session, concurrency: int, leak: Leak | None) -> list[Si
         )
     if leak:  # a table that happens to double in the pass would claim more than all of it
         sites = [dataclasses.replace(s, per_job=min(s.per_job, leak.per_job)) for s in sites]
+        elsewhere = sum(site.per_job for site in sites) < MOSTLY_EXPLAINED * leak.per_job
+        if elsewhere and leak.gauge in ("uncounted", "rss", "virtual"):
+            return []  # it is in a process without an agent, and these lines are bystanders
     sites.sort(key=lambda site: -site.per_job)
     return [site for site in sites[:SHOWN] if site.per_job >= NEGLIGIBLE * sites[0].per_job]

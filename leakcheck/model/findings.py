@@ -75,6 +75,7 @@ class Memory:
     verdict: Verdict
     reasons: tuple[str, ...]
     leak: Leak | None = None
+    tolerated: Leak | None = None  # a leak under the tolerance
     cache: Cache | None = None
     saturation: Saturation | None = None
     resolution: float | None = None  # bytes per job that could have gone unseen

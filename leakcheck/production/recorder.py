@@ -236,7 +236,8 @@ class JobLog:
     def _finish(self, head: str, finished: int, outcome: str) -> None:
         self._refresh()
         self._write(
-            f'{head},"finishedAt":{_seconds(finished)},{outcome}{self._at_end},"tasksEnd":{len(self._active)}'
+            f'{head},"finishedAt":{_seconds(finished)},{outcome}'
+            f'{self._at_end},"tasksEnd":{len(self._active)}'
         )
 
     def _write(self, row: str) -> None:

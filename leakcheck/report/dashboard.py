@@ -31,7 +31,13 @@ PANELS = {
 
 
 def _panel(axes: Axes, rows: pd.DataFrame, x: str, columns: dict[str, str]) -> None:
+    if rows[list(columns)].isna().all(axis=None):
+        axes.text(0.5, 0.5, "not recorded", ha="center", color="grey", transform=axes.transAxes)
+        axes.set_yticks([])
+        return
     for (name, label), style in zip(columns.items(), STYLES, strict=False):
+        if rows[name].isna().all():
+            continue
         typical = rows.groupby(x)[name].median()
         axes.plot(typical.index, typical, markersize=4, linewidth=1.3, label=label, **style)  # type: ignore[arg-type]
         axes.plot(rows[x], rows[name], ".", color=style["color"], alpha=0.35, markersize=3)
@@ -89,7 +95,12 @@ def dashboard_figure(
         grid[0, 0].set_xticks(ticks, map(str, ticks))
         grid[0, 0].xaxis.set_minor_locator(NullLocator())
     if knee:
-        grid[0, 1].annotate(" knee", (knee, 0.04), xycoords=("data", "axes fraction"))
+        grid[0, 1].annotate(
+            " knee ",
+            (knee, 0.92),
+            xycoords=("data", "axes fraction"),
+            ha="right" if knee > 2 else "left",
+        )
     grid[0, 1].yaxis.set_major_formatter(EngFormatter(sep=""))
     grid[0, 2].yaxis.set_major_formatter(EngFormatter(unit="s"))
     grid[1, 2].yaxis.set_major_formatter(PercentFormatter(1))

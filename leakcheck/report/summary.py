@@ -117,6 +117,7 @@ def summarise(recording: Recording, findings: Findings) -> dict[str, Any]:
             and leak | {**_sites(recording, memory.leak), "routes": recording.manifest.routes},
             "cache": cache and cache | ({} if leak else _sites(recording, None)),
             "saturation": _plain(memory.saturation),
+            "tolerated": _plain(memory.tolerated),
         }
     if recording.manifest.watched:
         summary |= _without_jobs(summary)

@@ -81,6 +81,9 @@ def headline(recording: Recording, findings: Findings) -> str:
             f"memory {'will level' if cache.projected else 'levels'} off"
             f" {format_size(cache.bytes)} above its baseline"
         )
+    if memory.tolerated:
+        rate = format_size(memory.tolerated.bytes_per_job * factor)
+        return f"memory grows by {rate} per {per}, within the tolerance"
     if memory.saturation:
         return "memory follows the load, and comes back"
     return f"no leak above {format_size((memory.resolution or 0) * factor)} per {per}"
@@ -118,7 +121,7 @@ def _horizon(recording: Recording, memory: Memory) -> str:
     text = format_duration(samples["time"].iloc[-1] - samples["time"].iloc[0])
     if per == "job":
         text = f"{samples['jobs'].iloc[-1]:,} jobs in {text}"
-    if memory.resolution:
+    if memory.resolution and not memory.tolerated:
         text += f"; a leak above {format_size(memory.resolution * factor)}/{per} would have shown"
     return text
 
@@ -150,6 +153,7 @@ def _cache(cache: Cache) -> str:
         f"{format_size(cache.bytes)},"
         f" {'projected for ' + ', '.join(cache.containers) if cache.projected else 'measured'}"
     )
+    text += f"; {cache.fds:,} open descriptors" if cache.fds else ""
     return text + (f"; documented bound {format_size(cache.bound)}" if cache.bound else "")
 
 
@@ -210,7 +214,7 @@ def evidence(recording: Recording, findings: Findings) -> Iterator[tuple[str, st
         sizes = (samples["rss"].iloc[0], samples["peak_rss"].max(), samples["rss"].iloc[-1])
         yield (
             "RSS",
-            "{} at the start, {} at the peak, {} after quiet".format(*map(format_size, sizes)),
+            "{} at the start, {} at the peak, {} at the end".format(*map(format_size, sizes)),
         )
         if findings.capacity and recording.attempts is None:
             yield "Capacity", _capacity(findings.capacity)

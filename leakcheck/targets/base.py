@@ -129,5 +129,6 @@ class Driven(Target):
             for name, group in groups.items()
         ]
 
-    def clear_cache(self, name: str) -> None:
-        self.ask("clear_cache", name=name)
+    def clear_cache(self, name: str) -> float:
+        """Gives the number of entries that it held."""
+        return float(sum(filter(None, self.ask("clear_cache", name=name).values())))

@@ -16,6 +16,7 @@ from leakcheck import agent, profile
 from leakcheck.model.errors import UsageError, WorkloadError, suggest
 from leakcheck.model.records import JobError, Load, Notice
 from leakcheck.model.secrets import expand
+from leakcheck.sampling.roles import DRIVER
 from leakcheck.sampling.tree import ProcessTree
 from leakcheck.targets import shipping
 from leakcheck.targets.base import JOB, Driven, JobSink
@@ -122,6 +123,12 @@ class FunctionTarget(Driven):
             self._errors |= {int(number): JobError(**error) for number, error in new_errors.items()}
             self._idle = True
         return self._idle
+
+    def counters(self) -> dict[int, Counters]:
+        """Playwright's driver is collected too, but its heap is not the job's."""
+        return {
+            pid: each for pid, each in super().counters().items() if self.tree.role(pid) != DRIVER
+        }
 
     def describe(self, outcome: int) -> JobError:
         return self._errors[outcome]

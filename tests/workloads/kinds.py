@@ -218,12 +218,46 @@ def finite_memo():
 expiring = collections.deque()
 
 
-@kind("cache")
-def entries_that_expire():
+def expire_after(seconds):
     with lock:
         expiring.append((now := time.monotonic(), bytearray(1000)))
-        while expiring[0][0] < now - 2:
+        while expiring[0][0] < now - seconds:
             expiring.popleft()
+    time.sleep(0.001)
+
+
+@kind("cache")
+def entries_that_expire():
+    expire_after(2)
+
+
+@kind("cache")
+def entries_that_expire_slowly():
+    expire_after(10)
+
+
+@background
+def flushing():
+    while True:
+        time.sleep(15)
+        kept.clear()
+
+
+@kind("cache", "stable", "saturation")
+def flushed_by_a_slow_timer():
+    flushing()
+    kept.append(bytearray(300))
+    time.sleep(0.005)
+
+
+@functools.lru_cache(maxsize=100_000)
+def tenant(number):
+    return []
+
+
+@kind("leak")
+def inside_a_bounded_cache():
+    tenant(random.randrange(1 + next(numbers) // 100)).append(bytearray(500))
     time.sleep(0.001)
 
 

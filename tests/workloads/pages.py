@@ -1,6 +1,13 @@
 """Browser jobs, and their known answers."""
 
+import functools
+import http.server
+import threading
+
+kept = []
 JOBS = {
+    "python_keeps": {"verdicts": ("leak",), "bytes_per_job": 30_000},
+    "navigates": {"verdicts": ("stable", "cache")},
     "healthy": {"verdicts": ("stable", "cache")},
     "forgotten_close": {"verdicts": ("leak",), "resource": "processes"},
     "page_keeps": {"verdicts": ("leak",), "bytes_per_job": 100 * 1024},
@@ -18,3 +25,29 @@ async def forgotten_close(page):
 
 async def page_keeps(page):
     await page.evaluate("() => { (window.kept ??= []).push(new Array(25600).fill(1)) }")
+
+
+async def python_keeps(page):
+    kept.append(bytearray(30_000))
+    await page.evaluate("1")
+
+
+class Page(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"<h1>Opening hours</h1>")
+
+    def log_message(self, *_):
+        pass
+
+
+@functools.cache
+def site():
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Page)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}/"
+
+
+async def navigates(page):
+    await page.goto(site())
