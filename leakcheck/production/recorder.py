@@ -226,8 +226,8 @@ class JobLog:
         waited_from = started if enqueued is None else f"{enqueued:.6f}"
         id = f"{self._ids[0]}{next(self._ids[1])}" if id is None else id
         head = (
-            f'{_identity(id, profile, priority, number)},"enqueuedAt":{waited_from},"startedAt":{started},'
-            f'"worker":{quoted(threading.current_thread().name)},"process":{self._process}'
+            f'{_identity(id, profile, priority, number)},"enqueuedAt":{waited_from},'
+            f'"startedAt":{started},"worker":{quoted(threading.current_thread().name)},"process":{self._process}'
         )
         # Written now too, so that a job that hangs or is killed still shows.
         self._write(head)

@@ -14,7 +14,7 @@ import numpy as np
 
 from leakcheck import agent, profile
 from leakcheck.model.errors import UsageError, WorkloadError, suggest
-from leakcheck.model.records import JobError, Load, Notice
+from leakcheck.model.records import Counters, JobError, Load, Notice
 from leakcheck.model.secrets import expand
 from leakcheck.sampling.roles import DRIVER
 from leakcheck.sampling.tree import ProcessTree
