@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import json
 import sys
 from collections.abc import Callable
@@ -9,6 +10,13 @@ from typing import Any
 
 from .caches import Caches
 from .counters import Heap
+
+
+def _playwright_objects() -> int:
+    """Playwright keeps an object for each request and response of a page that stays open."""
+    kind = getattr(sys.modules.get("playwright._impl._connection"), "Connection", None)
+    connections = [each for each in gc.get_objects() if type(each) is kind] if kind else []
+    return sum(len(getattr(connection, "_objects", ())) for connection in connections)
 
 
 def handlers(job: object = None) -> dict[str, Callable[..., Any]]:
@@ -28,7 +36,7 @@ def handlers(job: object = None) -> dict[str, Callable[..., Any]]:
         heap.collect()
 
     return {
-        "read": heap.read,
+        "read": lambda: {"playwright_objects": _playwright_objects(), **heap.read()},
         "collect": collect,
         "survey_caches": caches.survey,
         "compare_caches": caches.compare,

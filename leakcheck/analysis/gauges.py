@@ -38,7 +38,7 @@ GAUGES = (
     # A page's heap also holds compiled scripts and each tab's history.
     Gauge("page_heap", "memory", "the pages' heaps", MIB, 2 * MIB, 4 * MIB),
     # Exact, but the interpreter's own tables resize now and then.
-    Gauge("live", "memory", "live bytes", 2 * KIB, 64 * KIB, 8 * KIB, drifts=1 / 8),
+    Gauge("live", "memory", "live bytes", 2 * KIB, 64 * KIB, 8 * KIB, drifts=1 / 6),
     # Stacks deepen by pages, and pymalloc's newest 1 MiB arena is touched bit by bit.
     Gauge(
         "uncounted",
@@ -110,8 +110,10 @@ def _trend(
     jobs, seconds, values = (column(history, name) for name in ("jobs", "time", gauge.column))
     if drift := drift * gauge.drifts:
         # Only growth beyond the drift counts; growth within it reads as level.
-        beyond = values - drift * (jobs - jobs[0])
-        values = beyond - np.minimum.accumulate(beyond)
+        objects = np.diff(column(history, "playwright_objects")).clip(0)
+        excused = np.append(0, (drift * (np.diff(jobs) + objects)).cumsum())
+        values = values - excused - np.minimum.accumulate(values - excused)
+        drift = excused[-1] / (jobs[-1] - jobs[0])
     late = slice(len(history) - len(window), None)
     least = gauge.least_leak if math.isinf(gauge.grain) else max(gauge.grain, 1)
     rise = shape.find_rise(jobs[late], seconds[late], values[late], least, readings)

@@ -30,7 +30,8 @@ from leakcheck.targets.service import ServiceTarget
 RUNS = Path(".leakcheck")
 # A wait is a hang when it is overdue by this long, and by this many of the slowest job seen.
 HANG_SECONDS, HANG_JOBS = 1.0, 5
-# Playwright's client, its driver and Chromium's own processes keep this much a job when healthy.
+# Playwright's client, its driver and Chromium's own processes keep this much when healthy, for each
+# job and for each request or response that Playwright remembers.
 PLAYWRIGHT_DRIFT = 64 * KIB
 
 

@@ -45,6 +45,7 @@ class Counters:
     page_heap: int = 0
     pages: int = 0
     contexts: int = 0
+    playwright_objects: int = 0
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Reading:
     page_heap: int = 0  # in the pages of a browser job
     pages: int = 0
     contexts: int = 0
+    playwright_objects: int = 0
     browsers: int = 0
 
     @property

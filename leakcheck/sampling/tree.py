@@ -116,5 +116,9 @@ class ProcessTree:
         reading: Reading = self._system.read(pid, counters)
         self._overcount[pid] = max(before, self._system.glance(pid)[0]) - reading.rss
         return replace(
-            reading, page_heap=counters.page_heap, pages=counters.pages, contexts=counters.contexts
+            reading,
+            page_heap=counters.page_heap,
+            pages=counters.pages,
+            contexts=counters.contexts,
+            playwright_objects=counters.playwright_objects,
         )
