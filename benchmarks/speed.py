@@ -14,12 +14,12 @@ KINDS = Path(__file__).parents[1] / "tests" / "workloads" / "kinds.py"
 LEAKCHECK = Path(sys.executable).with_name("leakcheck")
 
 
-def seconds(*command, repeats=1):
+def seconds(*command, repeats=1, code=0):
     times = []
     for _ in range(repeats):
         with tempfile.TemporaryDirectory() as folder:
             started = time.perf_counter()
-            subprocess.run(command, cwd=folder, capture_output=True)
+            assert subprocess.run(command, cwd=folder, capture_output=True).returncode == code
             times.append(time.perf_counter() - started)
     return statistics.median(times)
 
@@ -48,7 +48,8 @@ def main():
     growth, jobs = (late[name].iloc[-1] - late[name].iloc[0] for name in ("live", "jobs"))
     print(f"growth in the target: {growth} B over {jobs:,} jobs")
     for mode, job in (("soak", "healthy"), ("run", "healthy"), ("run", "python_leak")):
-        print(f"{mode} {job}: {seconds(LEAKCHECK, mode, f'{KINDS}:{job}'):.1f} s")
+        took = seconds(LEAKCHECK, mode, f"{KINDS}:{job}", code=job != "healthy")
+        print(f"{mode} {job}: {took:.1f} s")
 
 
 if __name__ == "__main__":

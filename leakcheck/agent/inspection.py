@@ -14,7 +14,8 @@ from .counters import Heap
 
 def _playwright_objects() -> int:
     """Playwright keeps an object for each request and response of a page that stays open."""
-    kind = getattr(sys.modules.get("playwright._impl._connection"), "Connection", None)
+    names = ("playwright._impl.connection", "playwright._impl._connection")  # by its version
+    kind = getattr(sys.modules.get(names[0]) or sys.modules.get(names[1]), "Connection", None)
     connections = [each for each in gc.get_objects() if type(each) is kind] if kind else []
     return sum(len(getattr(connection, "_objects", ())) for connection in connections)
 

@@ -17,7 +17,7 @@ MOST_QUEUES = 100  # those that wait longest
 
 def _value(label: object) -> int | float | str | None:
     with contextlib.suppress(ValueError, OverflowError):
-        number = float(str(label))
+        number = float(str(label).replace(",", "."))
         return None if np.isnan(number) else int(number) if number == int(number) else number
     return None if label is pd.NA else str(label)
 

@@ -119,7 +119,7 @@ class Session:
         self.monitor.begin_stretch(load.concurrency)
         target.begin(load, sink)
         if not target.pump.until(target.finished, load.seconds / 2):
-            if self._garbage > MUCH_GARBAGE:
+            if self._garbage > MUCH_GARBAGE and not self.recorder.manifest.drift:
                 target.collect()
             live = self.settler.live()
         target.pump.until(target.finished)
@@ -133,7 +133,9 @@ class Session:
         self.expected_by = self.clock() + self.read_seconds
         quiet = self.settler.settle(self._began + self.last_start, rest)
         self.read_seconds, self._garbage = quiet.read_seconds, max(self._garbage, quiet.garbage)
-        self.allowance.observe(quiet.reading, self._ceilings(), jobs, quiet.drain_seconds)
+        # A browser's memory is always falling somewhere, and that is no backlog.
+        drain = 0 if self.recorder.manifest.drift else quiet.drain_seconds
+        self.allowance.observe(quiet.reading, self._ceilings(), jobs, drain)
         return quiet
 
     def _account(self, load: Load) -> None:

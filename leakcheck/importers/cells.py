@@ -15,6 +15,7 @@ from leakcheck.model.errors import UsageError, suggest
 ABSENT = ("", "null", "none", "nan", "n/a", "na", "-")
 ISO_8601 = r"\d{4}-\d\d-\d\d[T ]\d\d?:\d\d"
 ZONE = r"(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
+SERIAL_DATES, A_MONTH = (40_000, 60_000), 31  # in days since 1900: the years 2009 to 2064
 MILLISECONDS_FROM, TOO_LATE = 1e11, 1e14  # as seconds, 1e11 would be in the year 5138
 
 
@@ -94,6 +95,14 @@ class Cells:
         dated = pd.api.types.is_datetime64_any_dtype(raw)
         seconds = pd.Series(np.nan, raw.index) if dated else self._as_numbers(name)
         self.require(seconds.abs() >= TOO_LATE, name, "is not in epoch seconds")
+        if (
+            seconds.min() > SERIAL_DATES[0]
+            and seconds.max() < SERIAL_DATES[1]
+            and np.ptp(seconds.dropna()) < A_MONTH
+        ):
+            self.require(
+                seconds.notna(), name, "looks like a spreadsheet's date, not epoch seconds"
+            )
         seconds = seconds.where(seconds < MILLISECONDS_FROM, seconds / 1000)
         if (seconds.isna() & raw.notna()).any():
             text = self._text(name)[seconds.isna()].dropna()

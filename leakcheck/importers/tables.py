@@ -97,7 +97,11 @@ def _csv(data: bytes, path: Path, needed: str) -> Table:
         table = pa.csv.read_csv(
             pa.BufferReader(body[: len(body) - torn * len(last)] or b"\n"),
             pa.csv.ReadOptions(column_names=numbered, use_threads=False),
-            pa.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+            pa.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+            ),
             pa.csv.ConvertOptions(
                 column_types=dict.fromkeys(numbered, pa.string()),
                 null_values=[""],
