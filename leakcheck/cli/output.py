@@ -86,14 +86,15 @@ def show(diagnosis: api.Diagnosis, as_json: bool, exit_code: int | None = None) 
     return code
 
 
-def _preload() -> None:
+def _preload(mode: str) -> None:
     """One after the other: threads that import the same packages can see them half made."""
-    fit.preload()
+    if mode != "watch":  # which has no verdict to hurry, and often no rise to fit
+        fit.preload()
     importlib.import_module("leakcheck.report.figure")
 
 
 def diagnose_with_picture(mode: str, target: str | None, **options: Any) -> api.Diagnosis:
-    loading = threading.Thread(target=_preload, daemon=True)
+    loading = threading.Thread(target=_preload, args=(mode,), daemon=True)
     loading.start()
     with live_progress() as on_progress:
         diagnosis = api.diagnose(mode, target, on_progress=on_progress, **options)
