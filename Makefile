@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test lint install
 
-demo: install
+demo: .venv/runtime
 	$(BIN)/leakcheck demo
 
 # Most tests wait on a clock, so three run well on two cores.
@@ -18,7 +18,11 @@ lint: install
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
+.venv/runtime: pyproject.toml
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed: .venv/runtime
 	$(BIN)/pip install --quiet --editable ".[test,lint]"
 	touch $@

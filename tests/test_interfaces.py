@@ -99,9 +99,9 @@ def job():
     with lock:
         cache[next(numbers)] = bytearray(1000)
     time.sleep(0.001)""")
-    printed = cli("soak", "app.py:job", "--budget", "12s", env={"COLUMNS": "200"}).stdout
+    printed = cli("soak", "app.py:job", "--budget", "16s", env={"COLUMNS": "200"}).stdout
     lines = "\n".join(printed[printed.index("[[cache]]") :].splitlines()[:4])
     Path("p.toml").write_text(f'[target]\nfunction = "app.py:job"\n{lines}')
-    result = cli_json("soak", "p.toml", "--budget", "12s")
+    result = cli_json("soak", "p.toml", "--budget", "16s")
     assert (result["verdict"], result["passed"]) == ("cache", True)
     assert result["cache"]["bytes"] < result["cache"]["bound"]

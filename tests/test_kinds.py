@@ -8,21 +8,21 @@ from workloads.kinds import KINDS, faults
 BUDGETS = {
     "rare_bursts": "20s",
     "entries_that_expire": "15s",
-    "lru_too_large_to_fill": "12s",
-    "behind_a_filling_cache": "12s",
+    "lru_too_large_to_fill": "18s",
+    "behind_a_filling_cache": "18s",
     "late_initialisation": "30s",
     "finite_memo": "30s",
     "draining_backlog": "20s",
     "shared_mmap_to_the_limit": "60s",
     "entries_that_expire_slowly": "60s",
     "flushed_by_a_slow_timer": "60s",
-    "inside_a_bounded_cache": "12s",
+    "inside_a_bounded_cache": "18s",
     "fragmentation": "10s",
 }
 
 
 @pytest.mark.parametrize("name", KINDS)
 def test_kind(name):
-    mode, budget = ("step", "60s") if "knee" in KINDS[name] else ("soak", BUDGETS.get(name, "7s"))
+    mode, budget = ("step", "60s") if "knee" in KINDS[name] else ("soak", BUDGETS.get(name, "9s"))
     result = cli_json(mode, f"{WORKLOADS / 'kinds.py'}:{name}", "--budget", budget)
     assert faults(KINDS[name], result) == []

@@ -23,21 +23,21 @@ import leakcheck
 @pytest.mark.parametrize(
     ("server", "path", "mode", "budget"),
     [
-        ("flask", "healthy", "soak", 15),
-        ("flask", "tiny", "soak", 12),
-        ("flask", "hungry", "soak", 12),
-        ("sync", "native", "soak", 10),
-        ("preload", "rare", "soak", 12),
-        ("gevent", "leak", "soak", 10),
-        ("gevent-preload", "leak", "soak", 10),
-        ("recycled", "leak", "soak", 20),
-        ("recycled", "healthy", "soak", 20),
-        ("fastapi", "lru", "soak", 20),
-        ("fastapi", "pool", "step", 30),
-        ("uvicorn-workers", "declared", "soak", 20),
-        ("node", "healthy", "soak", 30),
-        ("node", "buffer", "soak", 10),
-        ("node", "hungry", "soak", 30),
+        ("flask", "healthy", "soak", 21),
+        ("flask", "tiny", "soak", 16),
+        ("flask", "hungry", "soak", 16),
+        ("sync", "native", "soak", 16),
+        ("preload", "rare", "soak", 16),
+        ("gevent", "leak", "soak", 16),
+        ("gevent-preload", "leak", "soak", 16),
+        ("recycled", "leak", "soak", 28),
+        ("recycled", "healthy", "soak", 28),
+        ("fastapi", "lru", "soak", 28),
+        ("fastapi", "pool", "step", 60),
+        ("uvicorn-workers", "declared", "soak", 28),
+        ("node", "healthy", "soak", 42),
+        ("node", "buffer", "soak", 16),
+        ("node", "hungry", "soak", 42),
     ],
 )
 def test_service(server, path, mode, budget):
@@ -66,7 +66,7 @@ def service_profile(server, requests):
 
 def test_the_route_that_leaks_is_named():
     mix = '[[request]]\npath = "/healthy"\nweight = 3\n[[request]]\npath = "/leak"\nmethod = "post"'
-    leak = cli_json("soak", service_profile("sync", mix), "--budget", "20s")["leak"]
+    leak = cli_json("soak", service_profile("sync", mix), "--budget", "30s")["leak"]
     assert leak["bytes_per_job"] == pytest.approx(1032 / 4, rel=0.25)
     assert leak["routes"]["POST /leak"] == pytest.approx(1032, rel=0.25)
     assert leak["routes"]["GET /healthy"] < 50

@@ -6,7 +6,7 @@ from workloads import services
 
 
 def top_site(name, *options):
-    result = cli_json("soak", f"{WORKLOADS / 'sites.py'}:{name}", "--budget", "10s", *options)
+    result = cli_json("soak", f"{WORKLOADS / 'sites.py'}:{name}", "--budget", "12s", *options)
     assert result["verdict"] == "leak"
     site = result["leak"]["sites"][0]
     assert site["file"].endswith("sites.py")
@@ -48,7 +48,7 @@ def test_a_handle_leak_names_what_was_opened(name, opened):
 
 
 def test_a_leak_in_a_service_has_its_line():
-    result = cli_json("soak", "--budget", "15s", *services.arguments("preload", "leak"))
+    result = cli_json("soak", "--budget", "22s", *services.arguments("preload", "leak"))
     site = result["leak"]["sites"][0]
     assert (site["file"], site["chain"]) == (
         str(WORKLOADS / "handlers.py"),

@@ -8,6 +8,7 @@ CYCLES = 2  # the first leaves arenas and pools behind; only a leak leaves more 
 REFINEMENTS = 5
 SHORTEST_STEP = 0.2  # seconds
 JOBS_PER_WORKER = 8  # in a step, so that its edges matter little
+OVERRUN = 1.5  # of a cycle's share of the time, which only slow jobs or readings use
 STEPS_IN_ALL = 27  # two cycles to 32, and the refinements
 
 
@@ -19,9 +20,7 @@ class Stepper:
         self._session, self._end = session, session.clock() + seconds
         wanted = max(SHORTEST_STEP, JOBS_PER_WORKER * session.work.p50)
         self._step_seconds = min(wanted, seconds / STEPS_IN_ALL)
-        self._cycle_seconds = (
-            seconds / CYCLES * 1.5
-        )  # a plan, not a limit: only slow jobs overrun it
+        self._cycle_seconds = seconds / CYCLES * OVERRUN
 
     def _step(self, level: int) -> float:
         """Runs one step, and gives the time that it took."""
@@ -33,30 +32,25 @@ class Stepper:
         self.top = level
         self._session.note("steps_capped", f"The steps stopped at a concurrency of {level}: {why}")
 
+    def _check_room_above(self, level: int, climbed: float, took: float) -> None:
+        """The next step may hold twice the memory and take twice the time."""
+        monitor, floor = self._session.monitor, self._session.allowance.latest.rss
+        if monitor.passed_stop:
+            self._stop_at(max(1, level // 2), "more would pass --max-memory.")
+        elif level >= self.top:
+            return
+        elif floor + 2 * (monitor.peak - floor) > monitor.stop > 2 * floor:
+            self._stop_at(level, "more would pass --max-memory.")
+        elif self.cycles == 1 and level > 1 and 2 * (climbed + took) > self._cycle_seconds:
+            self._stop_at(level, "more would not fit in the budget.")
+
     def _climb(self) -> list[int]:
         session, levels, began = self._session, [], self._session.clock()
         level = 1
-        while self._session.can_go_on():
+        while session.can_go_on():
             took = self._step(level)
             levels.append(level)
-            monitor = session.monitor
-            if level < self.top or monitor.passed_stop:
-                floor = session.allowance.latest.rss
-                # The next step may hold twice the memory and take twice the time.
-                if (
-                    monitor.passed_stop
-                    or floor + 2 * (monitor.peak - floor) > monitor.stop > floor * 2
-                ):
-                    self._stop_at(
-                        max(1, level // 2) if monitor.passed_stop else level,
-                        "more would pass --max-memory.",
-                    )
-                elif (
-                    self.cycles == 1
-                    and level > 1
-                    and 2 * (session.clock() - began) + 2 * took > self._cycle_seconds
-                ):
-                    self._stop_at(level, "more would not fit in the budget.")
+            self._check_room_above(level, session.clock() - began, took)
             if level >= self.top:
                 break
             level = min(2 * level, self.top)

@@ -12,7 +12,7 @@ from leakcheck.model.errors import UsageError
 HIDDEN = "[hidden]"
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 SECRET_NAME = re.compile(
-    r"secret|token|pass|pwd.|key|auth|cred|cookie|session|sig|dsn|private", re.I
+    r"secret|token|pass|pwd.|key|auth(?!or_)|cred|cookie|(?<!xdg_)session|sig|dsn|private", re.I
 )
 ASSIGNMENT = re.compile(r"([\w.-]+)\s*[=:]\s*['\"]?([^\s&;,'\"]+)")
 URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 from leakcheck.analysis.compare import Run
 from leakcheck.model.errors import Exit
 from leakcheck.report import wording
+from leakcheck.report.advice import next_step
 
 MARKS = {Exit.PASSED: "✅", Exit.INCONCLUSIVE: "⚠️"}
 MAX_SUMMARY_BYTES = 900_000  # GitHub drops a summary over 1 MiB
@@ -17,7 +18,7 @@ def _title(run: Run) -> str:
 
 
 def _details(run: Run) -> str:
-    lines = [*wording.evidence(*run), ("Next", wording.next_step(*run))]
+    lines = [*wording.evidence(*run), ("Next", next_step(*run))]
     indented = (
         f"{label:9}{words}".replace("\n", "\n" + 9 * " ") for label, words in lines if words
     )

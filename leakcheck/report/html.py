@@ -11,6 +11,7 @@ from leakcheck.model.findings import Findings
 from leakcheck.model.units import format_duration, format_number, format_size
 from leakcheck.recording import Recording
 from leakcheck.report import wording
+from leakcheck.report.advice import next_step
 from leakcheck.report.dashboard import dashboard_figure
 from leakcheck.report.figure import Picture, memory_figure
 
@@ -57,7 +58,7 @@ def render(
             for line in wording.evidence(recording, findings)
             if line[0] not in ("Site", "Tree")
         ],
-        advice=wording.next_step(recording, findings),
+        advice=next_step(recording, findings),
         sites=[wording.site_lines(site, findings) for site in recording.manifest.sites],
         verdict=wording.title(findings),
         pictures=[

@@ -8,6 +8,7 @@ from leakcheck.model.errors import Exit
 from leakcheck.model.findings import Findings
 from leakcheck.recording import Recording
 from leakcheck.report import wording
+from leakcheck.report.advice import next_step
 
 COLOURS = {Exit.PASSED: "green", Exit.INCONCLUSIVE: "yellow"}
 
@@ -30,7 +31,7 @@ def render(recording: Recording, findings: Findings) -> Group:
     table.add_column(overflow="fold")
     for label, words in wording.evidence(recording, findings):
         table.add_row(label, plain(words, "red" if label == "Failed" else ""))
-    if advice := wording.next_step(recording, findings):
+    if advice := next_step(recording, findings):
         table.add_row("Next", plain(advice, "bold"))
     outcome = (
         "passed"

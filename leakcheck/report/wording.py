@@ -1,7 +1,5 @@
 """A result in words: the verdict, its evidence and the next step, for any medium."""
 
-import json
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,16 +17,14 @@ from leakcheck.model.findings import (
     Saturation,
     Verdict,
 )
-from leakcheck.model.records import Ending, Phase, Progress, Site
-from leakcheck.model.units import GIB, HOUR, MIB, format_duration, format_number, format_size
+from leakcheck.model.records import Phase, Progress, Site
+from leakcheck.model.units import HOUR, MIB, format_duration, format_number, format_size
 from leakcheck.recording import Recording
 from leakcheck.report import jobs
 
 HANDLES = {"fds": "descriptors", "threads": "threads", "processes": "processes"}
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 SHOWN_ROLES, SHOWN_SITES = 4, 3
-BOUND_MARGIN = 1.25  # a documented bound leaves room for the ceiling to vary between runs
-LONGER_RUN = 4  # times this one: a plateau has to outlast the growth before it
 
 
 def progress_line(now: Progress) -> str:
@@ -126,7 +122,7 @@ def _horizon(recording: Recording, memory: Memory) -> str:
     return text
 
 
-def _short(file: str) -> str:
+def short_path(file: str) -> str:
     path = Path(file)
     return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else file
 
@@ -144,7 +140,7 @@ def site_lines(site: Site, findings: Findings) -> str:
         (site.opened, f"such as {site.opened}"),
         (site.method == "net change", "estimated; the `native` extra gives native stacks"),
     )
-    head = f"{_short(site.file)}:{site.line}: {amount(site.per_job, f'{unit}/job')}{share}"
+    head = f"{short_path(site.file)}:{site.line}: {amount(site.per_job, f'{unit}/job')}{share}"
     return "\n  ".join([head, *(text for known, text in details if known)])
 
 
@@ -228,69 +224,3 @@ def evidence(recording: Recording, findings: Findings) -> Iterator[tuple[str, st
             yield "Failed", _gate(gate)
     for notice in findings.notices:
         yield "Note", notice.message
-
-
-def profile_lines(cache: Cache) -> str:
-    size = cache.bytes * BOUND_MARGIN
-    bound = f"{math.ceil(size / GIB)}GiB" if size > 10 * GIB else f"{math.ceil(size / MIB)}MiB"
-    name = json.dumps(", ".join(cache.containers) or "name the cache")
-    return f'[[cache]]\nname = {name}\nbound = "{bound}"\nreason = "say what limits it"'
-
-
-def _after_cache(cache: Cache, findings: Findings) -> str:
-    failed = {gate.name for gate in findings.gates if not gate.passed}
-    if failed & {"memory_limit", "descriptor_limit"}:
-        return "Make the cache smaller: it will reach the machine's limit before it fills."
-    if "cache_bound" in failed:
-        return f"Make the cache smaller, or document a larger bound:\n{profile_lines(cache)}"
-    if cache.bound:
-        return "Nothing to fix: the cache is within its documented bound."
-    return (
-        "This is no leak. Document the bound in the profile, so that it is"
-        f" checked:\n{profile_lines(cache)}"
-    )
-
-
-def _after_saturation(found: Saturation) -> str:
-    if found.cause == "backlog":
-        return (
-            "Do not hunt a leak. Work arrives faster than it is consumed: bound the queue, or"
-            " add consumers."
-        )
-    safe = (
-        f" Keep concurrency at {found.safe_concurrency:,} or below."
-        if found.safe_concurrency
-        else ""
-    )
-    return f"Do not hunt a leak.{safe}"
-
-
-def _after_doubt(recording: Recording, memory: Memory) -> str:
-    if recording.attempts is not None:
-        return "Record for longer, or reproduce it with `leakcheck run`, which can force a GC."
-    if recording.manifest.ending == Ending.LIMIT:
-        return "Run again with a higher limit (--max-memory, or ulimit), or a lower concurrency."
-    if recording.manifest.ending == Ending.INTERRUPTED:
-        return "Run again, and let it finish."
-    seconds = math.ceil(LONGER_RUN * recording.samples["time"].iloc[-1] / 60) * 60
-    return f"Run again with --budget {seconds}s."
-
-
-def next_step(recording: Recording, findings: Findings) -> str | None:
-    memory = findings.memory
-    if not memory:
-        return None
-    if memory.leak:
-        what = (
-            "keeps this memory"
-            if memory.leak.resource == "memory"
-            else f"leaves {HANDLES[memory.leak.resource]} open"
-        )
-        sites = recording.manifest.sites
-        lead = f"Start at {_short(sites[0].file)}:{sites[0].line}" if sites else f"Find what {what}"
-        return f"Lower concurrency will not help. {lead}."
-    if memory.verdict == Verdict.INCONCLUSIVE:
-        return _after_doubt(recording, memory)
-    if memory.cache:
-        return _after_cache(memory.cache, findings)
-    return _after_saturation(memory.saturation) if memory.saturation else None

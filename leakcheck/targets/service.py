@@ -6,14 +6,13 @@ import subprocess
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
 from urllib.parse import urlsplit
 
 import numpy as np
 import pycurl
 
 from leakcheck import profile
-from leakcheck.model.errors import UsageError, WorkloadError
+from leakcheck.model.errors import WorkloadError
 from leakcheck.model.records import JobError, Load
 from leakcheck.model.secrets import expand
 from leakcheck.model.units import MIB, format_duration
@@ -38,10 +37,8 @@ class ServiceTarget(ProcessTarget, Driven):
         self._next_route = requests.mix(self._routes)
         self.routes = [route.name for route in self._routes]
         url = urlsplit(expand(plan.target.url))
-        self._host, self._port = (
-            url.hostname or "",
-            url.port or {"http": 80, "https": 443}[url.scheme],
-        )
+        self._host = url.hostname or ""
+        self._port = url.port or {"http": 80, "https": 443}[url.scheme]
         self._url = plan.target.url
         self._collector = plan.target.collect
         self._ready_seconds = plan.target.ready_timeout
@@ -49,7 +46,7 @@ class ServiceTarget(ProcessTarget, Driven):
         self._stretch: http.Stretch | None = None
         self._batches: deque[bytes | None] = deque()
         self._sink: JobSink = lambda jobs: None
-        self._workers: list[threading.Thread] = []
+        self._driver: threading.Thread | None = None
 
     def environment(self) -> dict[str, str]:
         return Residents(self.pump, self.agents, self.resources).environment(python=True)
@@ -65,19 +62,15 @@ class ServiceTarget(ProcessTarget, Driven):
     def _abandon(self) -> None:
         if self._stretch:
             self._stretch.abandoned = True
-        for worker in self._workers:
-            worker.join()
+        if self._driver:
+            self._driver.join()
 
-    def _in_thread(self, action: Callable[[], None]) -> None:
-        def work() -> None:
-            try:
-                action()
-            finally:
-                self._batches.append(None)
-                os.write(self._wake, b".")
-
-        self._workers = [threading.Thread(target=work, daemon=True)]
-        self._workers[0].start()
+    def _drive(self, stretch: http.Stretch) -> None:
+        try:
+            stretch.run()
+        finally:
+            self._batches.append(None)
+            os.write(self._wake, b".")
 
     def _own_listener(self) -> str | None:
         """The address at which measured processes, and no others, listen."""
@@ -151,7 +144,9 @@ class ServiceTarget(ProcessTarget, Driven):
                 if route.accepts(self._status_of(route, http.TIMEOUT_SECONDS)):
                     return
             self.require_alive()
-            raise UsageError("target.collect: the service did not answer that path with success.")
+            raise WorkloadError(
+                "target.collect: the service did not answer that path with success."
+            )
         if self._collector:
             command = [expand(word).replace("{pid}", str(self.pid)) for word in self._collector]
             try:
@@ -164,7 +159,7 @@ class ServiceTarget(ProcessTarget, Driven):
                 )
             except (OSError, subprocess.SubprocessError) as error:
                 self.require_alive()
-                raise UsageError(
+                raise WorkloadError(
                     f"target.collect: {command[0]} failed ({type(error).__name__})."
                 ) from None
 
@@ -174,7 +169,8 @@ class ServiceTarget(ProcessTarget, Driven):
     def begin(self, load: Load, sink: JobSink) -> None:
         self._sink = sink
         self._stretch = http.Stretch(load, self._address, self._next_route, self._batches.append)
-        self._in_thread(self._stretch.run)
+        self._driver = threading.Thread(target=self._drive, args=(self._stretch,), daemon=True)
+        self._driver.start()
 
     def finished(self) -> bool:
         while self._stretch and self._batches:
