@@ -18,6 +18,7 @@ UNCOUNTED_JITTER = 2 * MIB  # arenas that were touched and are free again
 # Any busy process swings by a few arenas, and by the temporaries of each worker.
 ORDINARY_SWING = 4 * MIB
 ORDINARY_SWING_PER_WORKER = 192 * KIB
+ORDINARY_SWING_PER_PAGE = 32 * MIB  # a renderer's garbage; a new renderer takes twice that
 FEWEST_SWINGS = 2  # one may be start-up
 SAFE_SHARE_OF_LIMIT = 0.8
 
@@ -91,7 +92,11 @@ def find_saturation(case: Case, capacity: Capacity | None) -> Saturation | None:
     if loaded.empty:
         return None
     knee = capacity.knee if capacity else None
-    swings = loaded["released"].astype(float) if mostly_garbage(loaded) else _swings(loaded)
+    swings, per_worker = _swings(loaded), ORDINARY_SWING_PER_WORKER
+    if case.manifest.drift:
+        per_worker = ORDINARY_SWING_PER_PAGE
+    elif mostly_garbage(loaded):
+        swings = loaded["released"].astype(float)
     # The second largest, since start-up memory may be freed once in any quiet.
     backlog = loaded["drained"].nlargest(2 if loaded["settled"].all() else 1).min()
     if (
@@ -101,7 +106,7 @@ def find_saturation(case: Case, capacity: Capacity | None) -> Saturation | None:
     ):
         worst = loaded.iloc[int(loaded["drained"].argmax())]
         return Saturation("backlog", int(worst["drained"]), int(worst["concurrency"]), None, None)
-    material = swings > ORDINARY_SWING + ORDINARY_SWING_PER_WORKER * loaded["concurrency"]
+    material = swings > ORDINARY_SWING + per_worker * loaded["concurrency"]
     if material.sum() < FEWEST_SWINGS:
         return None
     by_level = swings[material].groupby(loaded["concurrency"]).max()
