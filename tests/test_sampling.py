@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
+from leakcheck.model.records import Counters
 from leakcheck.model.units import MIB
+from leakcheck.sampling import procfs
 from leakcheck.sampling.limits import cgroup_limits
 from leakcheck.sampling.tree import ProcessTree, total
 
@@ -33,3 +35,20 @@ def test_every_limit_up_the_cgroup_tree_counts(tmp_path):
         (tmp_path / folder / "memory.current").write_text("400")
         (tmp_path / folder / "memory.stat").write_text("anon 300\ninactive_file 100\n")
     assert list(cgroup_limits("0::/pod/app\n", tmp_path)) == [(1000, 700)]
+
+
+def test_a_heap_that_grows_after_a_fork_is_still_the_allocators():
+    script = """import os, sys, threading
+blocks = []
+def grow(count):
+    worker = threading.Thread(target=lambda: blocks.extend(bytearray(50_000) for _ in range(count)))
+    worker.start(), worker.join()
+grow(10)
+if not os.fork():
+    grow(400)
+    print(os.getpid(), flush=True)
+sys.stdin.read()"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
+        reading = procfs.read(int(parent.stdout.readline()), Counters(counts_malloc=True))
+    assert reading.rss > 20 * MIB > 10 * MIB > reading.uncounted

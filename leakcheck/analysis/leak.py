@@ -22,7 +22,7 @@ LITTLE_GROWTH = 3.3  # times as long at most, in proportion, for less than those
 UNCOLLECTED = 3.3  # times as long, since a collector left to itself may let its heap grow first
 MUCH_MEMORY = GIB  # a horizon by itself: waiting longer would only fill the machine
 
-RESOLVED_IN_RSS = 16 * MIB  # a rise this large is measured well by RSS too
+RESOLVED = 0.05  # the most that RSS's rate may be uncertain by; a heap's own steps make it more
 RATES_DISAGREE = 0.15  # beyond this, live bytes include untouched pages or pin free ones
 
 
@@ -56,9 +56,8 @@ def _memory_rate(rows: pd.DataFrame, leaking: list[str]) -> fit.Slope:
     exact = rate(jobs, rows[counted].sum(axis=1).to_numpy(dtype=float))
     # What reaches the memory limit is what is resident.
     disagree = abs(resident.rate - exact.rate) > RATES_DISAGREE * exact.rate
-    return (
-        resident if disagree and rss[-1] - rss[0] >= RESOLVED_IN_RSS and "rss" in leaking else exact
-    )
+    resolved = "rss" in leaking and resident.high - resident.rate < RESOLVED * resident.rate
+    return resident if disagree and resolved else exact
 
 
 def _rose_in_a_pause(rows: pd.DataFrame, name: str) -> bool:

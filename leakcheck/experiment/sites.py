@@ -18,6 +18,7 @@ CACHE_JOBS = 1000
 TRACING_SLOWDOWN = 50
 LEAST_JOBS = 100  # for a leak on some jobs only; more than enough only makes the snapshot slow
 MOSTLY_EXPLAINED = 0.5
+SMALLEST_OBJECT = 16  # bytes; a line that keeps less for each job is not filling a cache
 NEGLIGIBLE = 0.01  # of the largest site
 
 
@@ -101,5 +102,7 @@ def find_sites(session: Session, concurrency: int, leak: Leak | None) -> list[Si
         elsewhere = sum(site.per_job for site in sites) < MOSTLY_EXPLAINED * leak.per_job
         if elsewhere and leak.gauge in ("uncounted", "rss", "virtual"):
             return []  # it is in a process without an agent, and these lines are bystanders
+    else:
+        sites = [site for site in sites if site.per_job >= SMALLEST_OBJECT]
     sites.sort(key=lambda site: -site.per_job)
     return [site for site in sites[:SHOWN] if site.per_job >= NEGLIGIBLE * sites[0].per_job]

@@ -12,7 +12,7 @@ TICKS = os.sysconf("SC_CLK_TCK")
 THREAD_HEAP = 64 * MIB  # glibc aligns each thread arena's heaps to this
 FIELD = re.compile(rb"\n((?:Vm|Rss|Pss|Swap|Lazy|Anon|Threads)\w*):\s+(\d+)")
 PRIVATE_MAPPING = re.compile(
-    rb"([0-9a-f]+)-[0-9a-f]+ rw-p 0+ 00:00 0 +(\[heap\])?\n"
+    rb"([0-9a-f]+)-([0-9a-f]+) rw-p 0+ 00:00 0 +(\[heap\])?\n"
     rb"(?:.+\n)+?Anonymous: +(\d+) kB\n"
     rb"(?:.+\n)*?Swap: +(\d+) kB\n(?:.+\n)*?VmFlags:(.*)"
 )
@@ -40,11 +40,14 @@ def _stat(pid: int) -> list[bytes]:
 
 def _glibc_heaps(smaps: bytes) -> int:
     """Resident bytes in the main heap and in the thread arenas' heaps."""
-    total, at = 0, 0
+    total, at, heap_end = 0, 0, b""
     while (at := smaps.find(ANONYMOUS_WRITABLE, at + 1)) > 0:
         if found := PRIVATE_MAPPING.match(smaps, smaps.rfind(b"\n", 0, at) + 1):
-            start, main_heap, resident, swapped, flags = found.groups()
-            if main_heap or (int(start, 16) % THREAD_HEAP == 0 and b" nr" in flags):
+            start, end, main_heap, resident, swapped, flags = found.groups()
+            # A heap that grows after a fork goes on in a second mapping.
+            in_place = int(start, 16) % THREAD_HEAP == 0 or start == heap_end
+            if main_heap or (in_place and b" nr" in flags):
+                heap_end = end
                 total += int(resident) + int(swapped)
     return total * KIB
 
