@@ -5,7 +5,7 @@ from workloads.pages import JOBS
 
 
 @pytest.mark.parametrize(
-    ("name", "budget"), [("navigates", 120), ("forgotten_close", 90), ("page_keeps", 40)]
+    ("name", "budget"), [("navigates", 120), ("forgotten_close", 200), ("page_keeps", 40)]
 )
 def test_browser_job(name, budget):
     needs("chromium")

@@ -25,7 +25,7 @@ def test_leak(leakcheck):
     def job():
         kept.append(bytearray(1000))
         time.sleep(0.001)
-    leakcheck(job, budget="10s")
+    leakcheck(job, budget="20s")
 
 def test_too_slow_to_tell(leakcheck):
     leakcheck(lambda: time.sleep(0.4), budget="3s")

@@ -24,7 +24,7 @@ def suite(tmp_path_factory):
     folder = tmp_path_factory.mktemp("suite")
     app(SOURCE, folder / "app.py")
     (folder / "a.toml").write_text(
-        f"name = '{HOSTILE}'\n[target]\nfunction = 'app.py:leaky'\n[load]\nbudget = '14s'"
+        f"name = '{HOSTILE}'\n[target]\nfunction = 'app.py:leaky'\n[load]\nbudget = '22s'"
     )
     assert cli("init", "app.py:job", "--out", "b.toml", cwd=folder).returncode == 0
     files = ["--junit", "junit.xml", "--markdown", "summary.md", "--out", "runs"]

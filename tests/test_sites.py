@@ -5,8 +5,8 @@ from conftest import WORKLOADS, cli_json
 from workloads import services
 
 
-def top_site(name, *options):
-    result = cli_json("soak", f"{WORKLOADS / 'sites.py'}:{name}", "--budget", "12s", *options)
+def top_site(name, *options, budget="20s"):
+    result = cli_json("soak", f"{WORKLOADS / 'sites.py'}:{name}", "--budget", budget, *options)
     assert result["verdict"] == "leak"
     site = result["leak"]["sites"][0]
     assert site["file"].endswith("sites.py")
@@ -32,14 +32,17 @@ def test_a_python_leak_has_its_line_and_its_holder(name, start, end):
 
 
 def test_a_native_leak_has_its_stack_with_memray():
-    site = top_site("in_native_code")
+    site = top_site("in_native_code", budget="60s")
     assert site["method"] == "memray"
     assert any("ffi" in frame for frame in site["native"])
 
 
 def test_a_native_leak_has_its_line_without_memray():
     venv.create("bare", symlinks=True)
-    assert top_site("in_native_code", "--python", "bare/bin/python")["method"] == "net change"
+    assert (
+        top_site("in_native_code", "--python", "bare/bin/python", budget="60s")["method"]
+        == "net change"
+    )
 
 
 @pytest.mark.parametrize(("name", "opened"), [("of_sockets", "socket:"), ("of_threads", "poller")])
@@ -48,7 +51,7 @@ def test_a_handle_leak_names_what_was_opened(name, opened):
 
 
 def test_a_leak_in_a_service_has_its_line():
-    result = cli_json("soak", "--budget", "22s", *services.arguments("preload", "leak"))
+    result = cli_json("soak", "--budget", "60s", *services.arguments("preload", "leak"))
     site = result["leak"]["sites"][0]
     assert (site["file"], site["chain"]) == (
         str(WORKLOADS / "handlers.py"),

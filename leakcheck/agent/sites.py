@@ -16,7 +16,7 @@ from .stepping import Stepper
 
 FRAMES = 48  # enough to get from inside a library out to the user's call
 SITES = 10
-NATIVE_FRAMES = 6
+NATIVE_SITES, NATIVE_FRAMES = 3, 6  # few, since naming native frames is slow
 Site = dict[str, Any]
 
 
@@ -91,7 +91,7 @@ class MemrayTracer:
                         name for name, _, _ in largest[place].native_stack_trace()[:NATIVE_FRAMES]
                     ],
                 )
-                for place, size in kept.most_common(SITES)
+                for place, size in kept.most_common(NATIVE_SITES)
             ]
         self._folder.cleanup()
         return sites
