@@ -43,6 +43,7 @@ def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'leakcheck' has no attribute {name!r}")
     found: object = getattr(import_module(f"leakcheck.{_LIGHT.get(name, 'api')}"), name)
-    if name in ("run", "soak", "step", "watch") and "ipykernel" in sys.modules:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if name in ("run", "soak", "step", "watch") and hasattr(shell, "kernel"):
         found = import_module("leakcheck.notebook").with_progress(found)
     return found

@@ -32,9 +32,13 @@ def test_a_python_leak_has_its_line_and_its_holder(name, start, end):
 
 
 def test_a_native_leak_has_its_stack_with_memray():
-    site = top_site("in_native_code", budget="60s")
+    site = top_site("in_a_library", budget="60s")
     assert site["method"] == "memray"
-    assert any("ffi" in frame for frame in site["native"])
+    assert any("strdup" in frame for frame in site["native"])
+
+
+def test_a_native_leak_that_memray_cannot_see_still_has_its_line():
+    assert top_site("in_native_code", budget="60s")["method"] == "net change"
 
 
 def test_a_native_leak_has_its_line_without_memray():

@@ -169,22 +169,20 @@ class Sites:
         self._native_bytes, self._job = native_bytes, job
         self._tracer: Tracer | None = None
 
-    def start(self, gauge: str, native: bool, into_libraries: bool) -> str:
-        """Gives the name of the method."""
+    def start(self, method: str, gauge: str, into_libraries: bool) -> bool:
+        """Says whether the method can be used here."""
         gc.freeze()  # the old heap need not be collected again
-        if gauge in ("fds", "threads"):
+        if method == "stepping":
             self._tracer = HandleTracer(gauge, into_libraries)
-            return "stepping"
-        if not native:
+        elif method == "tracemalloc":
             self._tracer = PythonTracer(self._job)
-            return "tracemalloc"
-        with contextlib.suppress(ImportError):
-            self._tracer = MemrayTracer()
-            return "memray"
-        self._tracer = NetTracer(
-            self._native_bytes if gauge == "live" else _resident, into_libraries
-        )
-        return "net change"
+        elif method == "memray":
+            with contextlib.suppress(ImportError):
+                self._tracer = MemrayTracer()
+        else:
+            count = self._native_bytes if gauge == "live" else _resident
+            self._tracer = NetTracer(count, into_libraries)
+        return self._tracer is not None
 
     def mark(self) -> None:
         if isinstance(self._tracer, PythonTracer):

@@ -36,7 +36,8 @@ def _retained(case: Case, rows: pd.DataFrame) -> Series:
             - USED_PAGE * column(rows, "pages")
         )
     if case.manifest.jit:  # nothing trims malloc there, so what was once in flight may stay
-        jitter = case.evidence.trends["uncounted"].gauge.leeway + _swings(case.samples).max()
+        in_flight = _swings(case.samples).max() + case.samples["garbage"].max()
+        jitter = case.evidence.trends["uncounted"].gauge.leeway + in_flight
     return np.asarray(counted + np.where(uncounted > jitter, uncounted, 0))
 
 

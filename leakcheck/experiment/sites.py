@@ -20,6 +20,15 @@ LEAST_JOBS = 100  # for a leak on some jobs only; more than enough only makes th
 MOSTLY_EXPLAINED = 0.5
 SMALLEST_OBJECT = 16  # bytes; a line that keeps less for each job is not filling a cache
 NEGLIGIBLE = 0.01  # of the largest site
+# Tried in order until the leak is explained. memray does not see a malloc called through ctypes.
+# The last of each steps into libraries, since the whole application may be one.
+FOR_MEMORY = (
+    ("tracemalloc", False),
+    ("memray", False),
+    ("net change", False),
+    ("net change", True),
+)
+FOR_HANDLES = (("stepping", False), ("stepping", True))
 
 
 def _run(session: Session, concurrency: int, enough: float, seconds: float) -> int:
@@ -49,16 +58,11 @@ def _merged(answers: dict[int, Any], jobs: int, method: str) -> list[Site]:
 
 
 def _trace(
-    session: Session,
-    concurrency: int,
-    leak: Leak | None,
-    *,
-    native: bool,
-    into_libraries: bool = False,
+    session: Session, concurrency: int, leak: Leak | None, method: str, into_libraries: bool = False
 ) -> list[Site]:
     target, gauge = session.target, leak.gauge if leak else "live"
-    methods = target.ask("start_tracing", gauge=gauge, native=native, into_libraries=into_libraries)
-    if not (method := next(filter(None, methods.values()), None)):
+    began = target.ask("start_tracing", method=method, gauge=gauge, into_libraries=into_libraries)
+    if not any(began.values()):
         return []
     if method == "tracemalloc" and leak:
         _run(session, concurrency, CACHE_JOBS, min(STRETCH_SECONDS, session.time_left() / 6))
@@ -88,15 +92,13 @@ def find_sites(session: Session, concurrency: int, leak: Leak | None) -> list[Si
         return []
     if not leak:
         session.cleared = []
-    sites = _trace(session, concurrency, leak, native=False)
-    explained = sum(site.per_job for site in sites)
-    if leak and explained < MOSTLY_EXPLAINED * leak.per_job and session.time_left() > 0:
-        native = _trace(session, concurrency, leak, native=True)
-        if not native and session.time_left() > 0:  # the whole application may be a library
-            native = _trace(session, concurrency, leak, native=True, into_libraries=True)
-        sites = list(
-            {(s.file, s.line): s for s in sorted(sites + native, key=lambda s: s.per_job)}.values()
-        )
+    sites: list[Site] = []
+    for method, into_libraries in FOR_HANDLES if leak and leak.resource != "memory" else FOR_MEMORY:
+        found = sites + _trace(session, concurrency, leak, method, into_libraries)
+        sites = list({(s.file, s.line): s for s in sorted(found, key=lambda s: s.per_job)}.values())
+        explained = sum(site.per_job for site in sites)
+        if not leak or explained >= MOSTLY_EXPLAINED * leak.per_job or session.time_left() <= 0:
+            break
     if leak:  # a table that happens to double in the pass would claim more than all of it
         sites = [dataclasses.replace(s, per_job=min(s.per_job, leak.per_job)) for s in sites]
         elsewhere = sum(site.per_job for site in sites) < MOSTLY_EXPLAINED * leak.per_job

@@ -2,12 +2,16 @@
 
 from leakcheck.experiment.session import Session
 from leakcheck.model.records import Phase
+from leakcheck.model.units import MIB
 
 SHORTEST_STRETCH, LONGEST_STRETCH = 0.08, 60.0  # seconds
 READINGS_PER_AGE = 24  # stretches lengthen with the run, so its late half has about 16 readings
 LOAD_PER_READING = 3  # times the cost of a reading, so that most of the budget goes to jobs
 # One stretch runs on without a pause, to show the backlog or garbage that production would see.
 UNBROKEN_SHARE, UNBROKEN_DRAIN_SHARE = 0.25, 0.1  # of the shortest soak, and of the budget
+# Where work piles up in a stretch, tables grow to its high-water mark. Lengthening stretches would
+# raise that mark like a leak, so one as long as any in the first minute comes first.
+PILES_UP, HIGH_WATER_SECONDS = 8 * MIB, 2.5
 
 
 def warm_up(session: Session, concurrency: int) -> None:
@@ -42,16 +46,23 @@ class Soaker:
         self._began = session.clock()
         self._unbroken_done = False
 
+    def _unbroken(self, seconds: float) -> None:
+        budget = self._session.profile.budget
+        self._session.advance(
+            Phase.SOAK,
+            self.concurrency,
+            min(seconds, budget / READINGS_PER_AGE),
+            drain_seconds=UNBROKEN_DRAIN_SHARE * budget,
+        )
+
     def stretch(self) -> None:
         session, budget = self._session, self._session.profile.budget
         if not self._unbroken_done:
             self._unbroken_done = True
-            seconds = min(
-                UNBROKEN_SHARE * session.profile.load.pass_after, budget / READINGS_PER_AGE
-            )
-            session.advance(
-                Phase.SOAK, self.concurrency, seconds, drain_seconds=UNBROKEN_DRAIN_SHARE * budget
-            )
+            self._unbroken(UNBROKEN_SHARE * session.profile.load.pass_after)
+            swing = session.monitor.peak - session.allowance.latest.rss
+            if swing > PILES_UP and session.can_go_on() and not session.monitor.passed_stop:
+                self._unbroken(HIGH_WATER_SECONDS)
         else:
             worthwhile = min(LOAD_PER_READING * session.read_seconds, budget / READINGS_PER_AGE / 2)
             arrival = 1 / session.profile.load.rate if session.profile.load.rate else 0

@@ -53,6 +53,11 @@ def in_native_code():
     return scratch
 
 
+def in_a_library():
+    libc.strdup(b"x" * 200)  # in_a_library
+    time.sleep(0.001)
+
+
 def of_sockets():
     with open(__file__) as source:
         source.read(1)
