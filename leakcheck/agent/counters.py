@@ -1,4 +1,4 @@
-"""Exact counts of live bytes, from glibc's and Python's allocators."""
+"""Exact counts of live bytes, from glibc's allocator or jemalloc, and from Python's."""
 
 import ctypes
 import gc
@@ -9,6 +9,7 @@ PROOF_BLOCKS = 512
 STATS_BUFFER_BYTES = 16384  # pymalloc's report is about 3 KB
 ARENAS = re.compile(rb"bytes/arena += +([\d,]+)")
 ALLOCATED = re.compile(rb"bytes in allocated blocks += +([\d,]+)")
+PURGE_JEMALLOC = b"arena.4096.purge"  # that number stands for all arenas
 
 Counter = Callable[[], tuple[int, int]]  # live bytes, and bytes mapped outside glibc's heaps
 
@@ -29,6 +30,22 @@ def _malloc_counter(libc: ctypes.PyDLL) -> Counter:
     def read() -> tuple[int, int]:
         info = libc.mallinfo2()
         return info.uordblks + info.hblkhd, info.hblkhd
+
+    return read
+
+
+def _jemalloc_counter(libc: ctypes.PyDLL) -> Counter:
+    control, size = libc.mallctl, ctypes.c_size_t(ctypes.sizeof(ctypes.c_size_t))
+
+    def statistic(name: bytes) -> int:
+        value = ctypes.c_size_t()
+        control(name, ctypes.byref(value), ctypes.byref(size), None, ctypes.c_size_t(0))
+        return value.value
+
+    def read() -> tuple[int, int]:
+        # Its statistics are a snapshot, which a write to the epoch renews.
+        control(b"epoch", None, None, ctypes.byref(ctypes.c_uint64(1)), ctypes.c_size_t(8))
+        return statistic(b"stats.allocated"), statistic(b"stats.resident")
 
     return read
 
@@ -71,7 +88,8 @@ class Heap:
     def __init__(self) -> None:
         # PyDLL keeps the GIL, so no Python thread allocates in the middle of a reading.
         self._libc = ctypes.PyDLL(None)
-        self._malloc = _proven(_malloc_counter, self._libc, size=1024)
+        glibc = _proven(_malloc_counter, self._libc, size=1024)
+        self._malloc = glibc or _proven(_jemalloc_counter, self._libc, size=1024)
         small_objects = _proven(_pymalloc_counter, self._libc, size=100)
         self._counters = [counter for counter in (self._malloc, small_objects) if counter]
 
@@ -93,6 +111,7 @@ class Heap:
         # The method cache pins up to 4,096 attribute names, and fills like a small leak.
         self._call("PyType_ClearCache")
         self._call("malloc_trim", ctypes.c_size_t(0))
+        self._call("mallctl", PURGE_JEMALLOC, None, None, None, ctypes.c_size_t(0))
 
     def _call(self, name: str, *arguments: object) -> None:
         if function := getattr(self._libc, name, None):

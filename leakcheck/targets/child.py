@@ -18,9 +18,14 @@ CLEANUP_SECONDS = 10
 
 
 def exact_counting_environment() -> dict[str, str]:
-    """glibc counts chunks in a thread's cache as in use, which fills like a leak of 10 B/job."""
+    """Allocators count a thread's cached chunks as in use, which fill like a leak of 10 B/job."""
     tunables = [os.environ.get("GLIBC_TUNABLES"), "glibc.malloc.tcache_count=0"]
-    return {**os.environ, "GLIBC_TUNABLES": ":".join(filter(None, tunables))}
+    jemalloc = [os.environ.get("MALLOC_CONF"), "tcache:false"]
+    return {
+        **os.environ,
+        "GLIBC_TUNABLES": ":".join(filter(None, tunables)),
+        "MALLOC_CONF": ",".join(filter(None, jemalloc)),
+    }
 
 
 class Child:
