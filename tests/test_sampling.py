@@ -1,3 +1,4 @@
+import ctypes.util
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from leakcheck.model.units import MIB
 from leakcheck.sampling import procfs
 from leakcheck.sampling.limits import cgroup_limits
 from leakcheck.sampling.tree import ProcessTree, total
+from leakcheck.targets.child import exact_counting_environment
 
 FORKS = """import os, sys
 block = bytearray(100 * 2**20)
@@ -52,3 +54,29 @@ sys.stdin.read()"""
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
         reading = procfs.read(int(parent.stdout.readline()), Counters(counts_malloc=True))
     assert reading.rss > 20 * MIB > 10 * MIB > reading.uncounted
+
+
+def growth(statement, **environment):
+    """The live bytes that the statement leaves in a new process."""
+    script = f"""import ctypes, numpy
+from leakcheck.agent.counters import Heap
+heap, malloc = Heap(), ctypes.CDLL(None).malloc
+def live():
+    heap.collect()
+    return heap.read()["live"]
+before = live()
+{statement}
+print(live() - before)"""
+    environment = exact_counting_environment() | environment
+    return int(subprocess.check_output([sys.executable, "-c", script], env=environment))
+
+
+def test_numpys_spare_buffers_are_not_growth():
+    assert growth("for size in range(1024): numpy.empty(size, 'b')") < 8192
+
+
+def test_jemalloc_is_counted():
+    if not (jemalloc := ctypes.util.find_library("jemalloc")):
+        pytest.skip("jemalloc is not installed")
+    leaked = growth("for _ in range(5000): malloc(100)", LD_PRELOAD=jemalloc)
+    assert leaked == pytest.approx(5000 * 112, rel=0.02)

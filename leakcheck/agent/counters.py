@@ -3,13 +3,16 @@
 import ctypes
 import gc
 import re
+import sys
 from collections.abc import Callable
+from types import BuiltinFunctionType
 
 PROOF_BLOCKS = 512
 STATS_BUFFER_BYTES = 16384  # pymalloc's report is about 3 KB
 ARENAS = re.compile(rb"bytes/arena += +([\d,]+)")
 ALLOCATED = re.compile(rb"bytes in allocated blocks += +([\d,]+)")
 PURGE_JEMALLOC = b"arena.4096.purge"  # that number stands for all arenas
+NUMPY_SIZES, NUMPY_SPARES = 1024, 7  # it keeps this many freed buffers of each size below that
 
 Counter = Callable[[], tuple[int, int]]  # live bytes, and bytes mapped outside glibc's heaps
 
@@ -82,6 +85,14 @@ def _proven(
     return read if read()[0] - before >= len(blocks) * size else None
 
 
+def _fill_numpy_cache() -> None:
+    """Left alone, its 3.6 MiB fill like a slow leak. It cannot be emptied, so it is read full."""
+    empty = getattr(sys.modules.get("numpy"), "empty", None)
+    if isinstance(empty, BuiltinFunctionType):  # a mock would remember every call
+        for size in range(1, NUMPY_SIZES):
+            [empty(size, "b") for _ in range(NUMPY_SPARES)]
+
+
 class Heap:
     """Reads and tidies this process's allocators."""
 
@@ -110,6 +121,7 @@ class Heap:
             gc.collect()
         # The method cache pins up to 4,096 attribute names, and fills like a small leak.
         self._call("PyType_ClearCache")
+        _fill_numpy_cache()
         self._call("malloc_trim", ctypes.c_size_t(0))
         self._call("mallctl", PURGE_JEMALLOC, None, None, None, ctypes.c_size_t(0))
 
