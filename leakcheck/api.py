@@ -14,17 +14,18 @@ from leakcheck.analysis import lifecycle
 from leakcheck.analysis.capacity import steps
 from leakcheck.analysis.joblog import judge_log
 from leakcheck.analysis.judge import judge
+from leakcheck.analysis.raw.series import judge_series
 from leakcheck.analysis.repeats import Rehearsal
 from leakcheck.experiment import rehearse as rehearsing
 from leakcheck.experiment.conduct import conduct, new_run_folder
-from leakcheck.importers.joblog import read_job_log
+from leakcheck.importers.sources import Source, read_prometheus, read_source
 from leakcheck.model.errors import UsageError, suggest
 from leakcheck.model.records import Progress
 from leakcheck.profile import Profile, build_profile, existing, read_gates
 from leakcheck.profile.template import command_line
 from leakcheck.recording import MANIFEST, Recording
 from leakcheck.report import terminal
-from leakcheck.report.summary import summarise
+from leakcheck.report.summary import list_series, summarise
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,11 +52,12 @@ class Diagnosis:
     """A recorded run, and what it shows."""
 
     def __init__(self, recording: Recording) -> None:
-        if recording.attempts is None:
+        if recording.is_run:
             self._recording, self.findings = recording, judge(recording)
         else:
             profile = Profile.model_validate(recording.manifest.profile)
-            self._recording, self.findings = judge_log(recording, profile)
+            judge_imported = judge_series if recording.series else judge_log
+            self._recording, self.findings = judge_imported(recording, profile)
 
     @property
     def verdict(self) -> str | None:
@@ -95,6 +97,11 @@ class Diagnosis:
         return self._recording.jobs.copy(deep=False)
 
     @property
+    def series(self) -> pd.DataFrame:
+        """One row for each series or process in the input, worst first."""
+        return pd.DataFrame(list_series(self._recording, self.findings))
+
+    @property
     def retries(self) -> pd.DataFrame:
         """For a job log: each retry's time, reason and delay."""
         attempts = self._recording.attempts
@@ -105,7 +112,7 @@ class Diagnosis:
         return summarise(self._recording, self.findings)
 
     def plot(self) -> "Figure":
-        """Memory against load."""
+        """Memory against load. Of several series, it shows the worst."""
         from leakcheck.report.figure import memory_figure  # matplotlib is slow to import
 
         return memory_figure(self._recording, self.findings)
@@ -114,6 +121,8 @@ class Diagnosis:
         """Jobs in flight, throughput, latency, CPU, RAM and failures, with the knee marked."""
         from leakcheck.report.dashboard import dashboard_figure
 
+        if self._recording.series:
+            raise UsageError("A memory series has no jobs to show in a dashboard. Use plot().")
         if self._recording.attempts is None or not self.findings.lifecycle:
             return dashboard_figure(self._recording, self.findings)
         known = {each.name: each for each in self.findings.lifecycle.workloads}
@@ -200,18 +209,38 @@ def watch(**options: Any) -> Diagnosis:
     return diagnose("watch", None, **options)
 
 
+def _source(given: object, what: str) -> Source:
+    if isinstance(given, pd.Series):
+        given = given.to_frame()
+    if not isinstance(given, str | Path | pd.DataFrame):
+        raise UsageError(f"{what} takes a path or a DataFrame, not a {type(given).__name__}.")
+    return given if isinstance(given, pd.DataFrame) else existing(Path(given))
+
+
 def analyze(
-    source: str | Path | pd.DataFrame, *, profile: str | Path | None = None, **options: Any
+    source: str | Path | pd.DataFrame | None = None,
+    *,
+    profile: str | Path | None = None,
+    load: str | Path | pd.DataFrame | None = None,
+    **options: Any,
 ) -> Diagnosis:
-    """Judges a saved run, or a job log under the gates of `profile` and the options."""
-    if not isinstance(source, str | Path | pd.DataFrame):
-        raise UsageError(f"analyze takes a path or a DataFrame, not a {type(source).__name__}.")
-    found = source if isinstance(source, pd.DataFrame) else existing(Path(source))
+    """Judges a saved run, a memory series, a job log, or `query=` at `prometheus=`."""
+    found = None if source is None else _source(source, "analyze")
     if isinstance(found, Path) and found.is_dir():
-        if profile or any(options.values()):
-            raise UsageError("A saved run is judged by its own gates. Others are for job logs.")
+        if profile or load is not None or any(options.values()):
+            raise UsageError("A saved run is judged by its own gates, and takes no options.")
         return Diagnosis(Recording.open(found))
-    return Diagnosis(read_job_log(found, read_gates(profile, options)))
+    plan, beside = read_gates(profile, options), None if load is None else _source(load, "--load")
+    if (found is None and not plan.target.prometheus) or (
+        found is not None and options.get("prometheus")
+    ):
+        raise UsageError("Give either a path, or --prometheus URL --query Q.")
+    recording = read_prometheus(plan, beside) if found is None else read_source(found, plan, beside)
+    given = {"profile": profile, "load": beside, **options}
+    shown = {key: value for key, value in given.items() if not isinstance(value, pd.DataFrame)}
+    repeat = command_line("analyze", found if isinstance(found, Path) else None, shown)
+    recording.manifest.repeat = repeat
+    return Diagnosis(recording)
 
 
 def rehearse(target: str | Path, **options: Any) -> Rehearsal:

@@ -78,12 +78,27 @@ def _read_table(folder: Path, name: str) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
+class RawSeries:
+    """Memory as another program recorded it, in order of time."""
+
+    name: str
+    time: NDArray[np.float64]  # seconds, or a count where the input has no clock
+    bytes: NDArray[np.float64]
+    load: NDArray[np.float64] | None = None
+
+    def take(self, points: NDArray[np.intp]) -> "RawSeries":
+        load = None if self.load is None else self.load[points]
+        return RawSeries(self.name, self.time[points], self.bytes[points], load)
+
+
+@dataclass(frozen=True)
 class Recording:
     folder: Path
     manifest: Manifest
     samples: pd.DataFrame
     processes: pd.DataFrame
     attempts: pd.DataFrame | None = None  # where it is a job log
+    series: tuple[RawSeries, ...] = ()  # where it is imported; once judged, the worst comes first
 
     @classmethod
     def open(cls, folder: Path) -> "Recording":
@@ -114,21 +129,28 @@ class Recording:
             )
         return cls(folder, manifest, samples, _read_table(folder, "processes"))
 
+    @property
+    def is_run(self) -> bool:
+        return self.attempts is None and not self.series
+
+    def _stored(self, name: str) -> pd.DataFrame:
+        return _read_table(self.folder, name) if self.is_run else empty_table(name)
+
     @functools.cached_property
     def trace(self) -> pd.DataFrame:
-        return _read_table(self.folder, "trace")
+        return self._stored("trace")
 
     @property
     def traces(self) -> Path:
         """The folder of failed jobs' tracebacks, screenshots and pages."""
         beside_a_log = Path(f"{self.folder}.{TRACES}")
-        return self.folder / TRACES if self.attempts is None else beside_a_log
+        return self.folder / TRACES if self.is_run else beside_a_log
 
     @functools.cached_property
     def jobs(self) -> pd.DataFrame:
         if self.attempts is not None:
             return self.attempts
-        stored = _read_table(self.folder, "jobs")
+        stored = self._stored("jobs")
         started = stored["enqueued_ns"] + stored["wait_ns"]
         codes = {0: "success"} | {n: error.code for n, error in self.manifest.errors.items()}
         return pd.DataFrame(

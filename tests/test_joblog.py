@@ -158,8 +158,8 @@ def test_a_bad_cell_names_its_line_and_field(field, value, message):
     ("text", "message"),
     [
         ('{"id": 1}\n{oops\n{"id": 2}\n', "line 2"),
-        ("time,rss\n1,2\n", "'id'"),
-        ("", "'id'"),
+        ("startedAt,finishedAt\n1,2\n", "'id'"),
+        ("", "empty"),
         ("id,startedAt,finishedAt\n1,46286.5,46286.6\n", "spreadsheet"),
         ("id,startedAt\n1,2,3\n4,5\n", "line 2"),
     ],

@@ -13,6 +13,7 @@ from leakcheck.model.units import KIB, MIB, format_size
 
 LEAST_READINGS = 6  # one for each block of a rise, and two for a fit with a residual
 LEAST_READINGS_AT_LIMIT = 4  # a few huge jobs can reach the safety stop
+PILES_UP = 8 * MIB  # above the floor in a stretch: tables then grow to a high-water mark
 TAIL_SHARE = 0.01  # a cache that adds under a hundredth of its size, unsteadily, has filled
 
 
@@ -53,6 +54,7 @@ GAUGES = (
     Gauge("rss", "memory", "RSS", math.inf, math.inf, 32 * MIB, drifts=1),
     Gauge("virtual", "memory", "address space", math.inf, math.inf, 512 * MIB, drifts=1),
 )
+BY_COLUMN = {gauge.column: gauge for gauge in GAUGES}
 # V8 adds type feedback for minutes, and its compiler's scratch memory stays with malloc.
 JIT_THRESHOLDS = {"live": (256 * KIB, MIB, 2 * MIB), "uncounted": (4 * MIB, 16 * MIB, 24 * MIB)}
 
@@ -104,6 +106,15 @@ def _history_and_window(samples: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFra
     return usable, usable[soaking] if soaking.any() else usable
 
 
+def _high_water(history: pd.DataFrame, values: Series) -> Series:
+    """What was added by the one stretch that piled up most: a stair, but none that recurs."""
+    swing = column(history, "peak_rss") - column(history, "rss")
+    at = int(
+        np.where(swing > PILES_UP, column(history, "seconds"), 0)[: len(swing) * 3 // 4].argmax()
+    )
+    return np.asarray(max(0, values[at] - values[max(0, at - 1)]) * (np.arange(len(values)) >= at))
+
+
 def _trend(
     gauge: Gauge, history: pd.DataFrame, window: pd.DataFrame, readings: int, drift: float
 ) -> Trend:
@@ -119,7 +130,9 @@ def _trend(
     rise = shape.find_rise(jobs[late], seconds[late], values[late], least, readings)
     leeway = max(gauge.leeway, TAIL_SHARE * (values[-1] - values.min()))
     strict = shape.find_plateau(jobs, values, gauge.grain, LEAST_READINGS)
-    plateau = strict or shape.find_plateau(jobs, values, leeway, LEAST_READINGS)
+    plateau = strict or shape.find_plateau(
+        jobs, values - _high_water(history, values), leeway, LEAST_READINGS
+    )
     if not plateau:
         return Trend(gauge, rise, None, at_rest=False, resolution=math.inf)
     # A small leak behind a large cache fits in the leeway, but it climbs all along the plateau.

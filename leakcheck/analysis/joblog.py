@@ -9,7 +9,7 @@ import pandas as pd
 from leakcheck.analysis import gates, lifecycle, snapshots, work
 from leakcheck.analysis.case import LEAST_JOBS
 from leakcheck.analysis.memory import judge_memory
-from leakcheck.model.findings import Capacity, Findings, Gate, Memory, Verdict
+from leakcheck.model.findings import Capacity, Findings, Gate, Memory
 from leakcheck.model.lifecycle import Lifecycle, Workload
 from leakcheck.model.records import Notice
 from leakcheck.profile import Profile
@@ -66,7 +66,7 @@ def judge_log(recording: Recording, profile: Profile) -> tuple[Recording, Findin
         name: judge_memory(rows, recording.processes, manifest, profile, capacity)
         for name, rows in readings.items()
     }
-    ranked = sorted(verdicts, key=lambda name: list(Verdict).index(verdicts[name].verdict))
+    ranked = sorted(verdicts, key=lambda name: verdicts[name].verdict.rank)
     checks, notices, memory = (
         list(_gates(attempts, found, capacity, profile)),
         list(manifest.notices),
@@ -87,7 +87,7 @@ def judge_log(recording: Recording, profile: Profile) -> tuple[Recording, Findin
     finished, error = int(attempts["finished"].notna().sum()), None
     if not finished or found.failed > work.MOSTLY * finished:
         error = f"{found.failed:,} of the {finished:,} finished attempts failed."
-    series = tuple((name, verdicts[name].verdict) for name in ranked)
+    series = tuple((name, verdicts[name]) for name in ranked)
     return recording, Findings(
         memory, capacity, tuple(checks), error, tuple(notices), found, series
     )

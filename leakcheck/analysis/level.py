@@ -10,7 +10,7 @@ from leakcheck.analysis.case import FINEST_RESOLUTION, Case
 from leakcheck.analysis.gauges import Trend, column
 from leakcheck.model.findings import Leak, Memory, Verdict
 from leakcheck.model.records import Ending, Notice
-from leakcheck.model.units import HOUR, KIB, MIB, format_size
+from leakcheck.model.units import HOUR, KIB, MIB, LeakRate, format_size
 
 # A pass that could hide more than this says nothing.
 COARSEST_PER_JOB, COARSEST_PER_SECOND = 32 * KIB, 512 * KIB
@@ -54,15 +54,20 @@ def _resolutions(case: Case, tolerated: Leak | None) -> tuple[float, float]:
     return max(known, pages, case.manifest.drift, live if exact else outside), outside
 
 
+def too_coarse_for(limit: LeakRate, resolution: float) -> str | None:
+    if resolution >= limit.bytes:
+        return f"It resolves only {format_size(resolution)}/{limit.per}, too coarse for --max-leak."
+    return None
+
+
 def _too_coarse(case: Case, resolution: float, outside: float) -> str | None:
     limit, watched = case.profile.gates.max_leak, case.manifest.watched
     if limit:
         value = max(resolution, outside) * (
             1 if limit.per == "job" else case.jobs / case.age * HOUR
         )
-        if value >= limit.bytes:
-            return f"It resolves only {format_size(value)}/{limit.per}, too coarse for --max-leak."
-    elif resolution - case.manifest.drift > (COARSEST_PER_SECOND if watched else COARSEST_PER_JOB):
+        return too_coarse_for(limit, value)
+    if resolution - case.manifest.drift > (COARSEST_PER_SECOND if watched else COARSEST_PER_JOB):
         hidden = f"{format_size(resolution)}/{'s' if watched else 'job'}"
         return f"Memory is too noisy: a leak of {hidden} could hide in it."
     return None

@@ -8,7 +8,7 @@ from leakcheck.analysis.gauges import Trend, column
 from leakcheck.analysis.level import judge_level
 from leakcheck.analysis.lives import RecycledLeak
 from leakcheck.model.findings import Leak, Memory, Verdict
-from leakcheck.model.units import MIB, LeakRate, format_size
+from leakcheck.model.units import KIB, MIB, LeakRate, format_size
 
 # A fall is telling from this share of the rise. In a rest a leak gives back nothing at all, and
 # entries made at a lower load give back little.
@@ -16,11 +16,24 @@ FALL, FALL_IN_A_REST, REST_SECONDS = 0.2, 0.003, 1.0
 TO_RECUR = 2.2  # times as long as it took to happen once
 RECYCLED_SECONDS = 10.0  # of soak: each life is a horizon of its own, so less is needed
 RECYCLED_LIVES = 6
+# A rise under the finest resolution passes up to this amount, unless it may follow the clock.
+SLIGHT = {"jobs": MIB, "unknown": 32 * KIB, "time": 0}
 
 
-def _under(limit: LeakRate, found: Leak, per_job: float) -> bool:
+def is_under(limit: LeakRate, found: Leak, per_job: float) -> bool:
     per_hour = per_job * found.bytes_per_hour / found.bytes_per_job
     return (per_job if limit.per == "job" else per_hour) < limit.bytes
+
+
+def doubt_from_limits(
+    found: Leak, growth: float, limit: LeakRate | None, bound: float | None
+) -> str | None:
+    """What the user allows may yet cover a leak that is not plainly tolerated."""
+    if limit and is_under(limit, found, found.interval[0]):
+        return "Its interval lies on both sides of --max-leak."
+    if bound and growth <= bound:
+        return f"It is still under the documented bound of {format_size(bound)}."
+    return None
 
 
 def _may_yet_come_back(case: Case, trend: Trend, amount: float) -> bool:
@@ -60,14 +73,11 @@ def _decide(case: Case, found: Leak, reasons: list[str], amount: float, watched:
     limit, bound = case.profile.gates.max_leak, case.profile.cache_bound
     growth, doubt = leak.held_growth(case.samples), None
     if found.resource == "memory" and found.bytes_per_job and not case.at_limit:
-        low, high = found.interval
-        slight = high < FINEST_RESOLUTION and found.driver == "jobs" and amount < MIB
-        if _under(limit, found, high) if limit else slight:
+        high = found.interval[1]
+        slight = high < FINEST_RESOLUTION and amount < SLIGHT[found.driver]
+        if is_under(limit, found, high) if limit else slight:
             return judge_level(case, tolerated=found)
-        if limit and _under(limit, found, low):
-            doubt = "Its interval lies on both sides of --max-leak."
-        elif bound and not case.manifest.caches and growth <= bound:
-            doubt = f"It is still under the documented bound of {format_size(bound)}."
+        doubt = doubt_from_limits(found, growth, limit, None if case.manifest.caches else bound)
     if not case.at_limit and growth < leak.MUCH_MEMORY:
         doubt = doubt or case.too_short
     watched = watched or case.at_limit

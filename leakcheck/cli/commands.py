@@ -6,33 +6,18 @@ from typing import Any
 
 import click
 
+from leakcheck.cli.options import (
+    ANALYZE_OPTIONS,
+    LOAD_OPTIONS,
+    SHARED_OPTIONS,
+    WATCH_OPTIONS,
+    Options,
+    with_options,
+)
+
 JSON = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object and nothing else."
 )
-# Values stay text here: the profile checks them, the same way for every interface.
-SHARED_OPTIONS = (
-    ("--pid", "PID", "A process that is already running. It is never signalled."),
-    ("--budget", "TIME", "The most time to take.  [default: 60s; 300s for a service or browser]"),
-    ("--cache-bound", "SIZE", "The growth that caches may explain, such as 64MiB."),
-    ("--max-leak", "RATE", "The leak to tolerate, such as 1B/job or 5MiB/h."),
-    ("--max-memory", "SIZE", "The safety stop.  [default: half of free memory]"),
-    ("--out", "DIR", "A new folder for the run.  [default: under .leakcheck/]"),
-)
-LOAD_OPTIONS = (
-    ("--url", "URL", "Load this URL. {n}, {uuid} and {random:N} vary; ${NAME} is a variable."),
-    ("--python", "EXE", "The interpreter that runs the function.  [default: this one]"),
-    ("--setup", "NAME", "A function to call once before the jobs."),
-    ("--teardown", "NAME", "A function to call once after them."),
-    ("--browser", "kept|fresh", "Give the job a Chromium page: its worker's own, or a new one."),
-    ("--duration", "TIME", "The least time to take, for a long soak."),
-    ("--concurrency", "N", "Jobs in flight in the soak.  [default: the top step; 8 without steps]"),
-    ("--max-concurrency", "N", "The top step.  [default: 32; 4 for a browser]"),
-    ("--rate", "N", "Soak at this many arrivals a second."),
-    ("--warmup", "N|TIME", "Jobs or time to leave out of the fit.  [default: found from the data]"),
-    ("--pass-after", "TIME", "How long level memory is watched, at least.  [default: 2.8s]"),
-    ("--min-jobs", "N", "Run at least this many jobs."),
-)
-WATCH_OPTIONS = (("--interval", "TIME", "Between points of the trace.  [default: 0.1s]"),)
 MODES = {
     "run": "Step the load, then soak, and give the verdict.",
     "step": "Only step the load up and down, and find the knee.",
@@ -43,7 +28,9 @@ TARGETS = """\b
   profile.toml, folder/             a profile, or each in a folder
   --url URL -- COMMAND...           a service to start
   --url URL --pid PID               a service that is running
-  -- COMMAND...                     a command as the job"""
+  -- COMMAND...                     a command as the job
+  --url URL --locust FILE ...       Locust's load, on either kind of service or,
+                                    with --prometheus, on a fleet"""
 
 
 def with_outputs(command: Callable[..., int]) -> Callable[..., int]:
@@ -76,7 +63,7 @@ def leakcheck() -> None:
     """
 
 
-def _add_experiment(mode: str, text: str, options: tuple[tuple[str, str, str], ...]) -> None:
+def _add_experiment(mode: str, text: str, options: Options) -> None:
     def experiment(
         as_json: bool,
         junit: str | None,
@@ -100,9 +87,7 @@ def _add_experiment(mode: str, text: str, options: tuple[tuple[str, str, str], .
         except api.Interrupted as interrupted:
             return output.show_interrupted(interrupted.folder, as_json)
 
-    command = with_outputs(experiment)
-    for name, metavar, meaning in reversed(options + SHARED_OPTIONS):
-        command = click.option(name, metavar=metavar, help=meaning)(command)
+    command = with_options(options + SHARED_OPTIONS)(with_outputs(experiment))
     if mode in MODES:
         command = click.argument("target", required=False)(command)
     leakcheck.command(mode, cls=TakesCommand, help=text)(command)
@@ -118,17 +103,17 @@ _add_experiment(
 
 
 @leakcheck.command()
-@click.argument("path")
-@click.option("--profile", metavar="FILE", help="Gates and cache bounds for a job log.")
-@click.option("--max-wait", metavar="TIME", help="Fail if a job in the log waited longer.")
-@click.option("--no-starvation", flag_value=True, default=None, help="Fail if any job was starved.")
-@click.option("--max-leak", metavar="RATE", help="The leak to tolerate in the log.")
-@click.option("--cache-bound", metavar="SIZE", help="The growth that caches may explain in it.")
+@click.argument("path", required=False)
+@with_options(ANALYZE_OPTIONS)
 @with_outputs
 def analyze(
-    path: str, as_json: bool, junit: str | None, markdown: str | None, **options: Any
+    path: str | None, as_json: bool, junit: str | None, markdown: str | None, **options: Any
 ) -> int:
-    """Judge a saved run, or a job log in JSON Lines or CSV."""
+    """Judge a saved run, a memory series, a job log, or what Prometheus holds.
+
+    A series may be CSV, TSV, JSON Lines, Parquet, a psrecord or mprof file, a Grafana export or a
+    Prometheus reply. The result says which columns and units it took.
+    """
     from leakcheck import api
     from leakcheck.cli import output
 
@@ -160,18 +145,22 @@ def rehearse(target: str, as_json: bool, **options: Any) -> int:
 
 
 @leakcheck.command()
-@click.argument("run")
+@click.argument("run", required=False)
 @click.option("--out", "-o", metavar="FILE", help="The page to write.  [default: RUN/report.html]")
+@with_options(ANALYZE_OPTIONS)
 @click.option("--with-traces", is_flag=True, help="Embed the latest traces, which are sensitive.")
 @JSON
-def report(run: str, out: str | None, with_traces: bool, as_json: bool) -> int:
-    """Write a saved run or a job log as one self-contained HTML page."""
+def report(
+    run: str | None, out: str | None, with_traces: bool, as_json: bool, **options: Any
+) -> int:
+    """Write whatever `analyze` judges as one self-contained HTML page."""
     from pathlib import Path
 
     from leakcheck import api
     from leakcheck.cli import output
 
-    diagnosis, page = api.analyze(run), Path(out or (run if Path(run).is_dir() else f"{run}.html"))
+    diagnosis, run = api.analyze(run, **options), run or "."
+    page = Path(out or (run if Path(run).is_dir() else f"{run}.html"))
     page = page / "report.html" if page.is_dir() else page
     output.prepare_file(page)
     if with_traces:

@@ -22,10 +22,12 @@ from leakcheck.profile import Profile
 from leakcheck.recording import TRACES, Recorder
 from leakcheck.sampling import roles
 from leakcheck.targets.base import Driven, Target
+from leakcheck.targets.fleet import FleetTarget
 from leakcheck.targets.function import FunctionTarget
 from leakcheck.targets.process import ProcessTarget
 from leakcheck.targets.pump import OutOfTime
 from leakcheck.targets.service import ServiceTarget
+from leakcheck.targets.swarm import SwarmedService
 
 RUNS = Path(".leakcheck")
 # A wait is a hang when it is overdue by this long, and by this many of the slowest job seen.
@@ -67,6 +69,8 @@ def _describe_instruments(session: Session) -> None:
     manifest.collected = bool(serving or session.profile.target.collect)
     if roles.DRIVER in {target.tree.role(pid) for pid in target.tree.pids()}:
         manifest.drift = PLAYWRIGHT_DRIFT
+    if not target.local:
+        return
     if not manifest.collected:
         session.note(
             "no_collection",
@@ -122,6 +126,8 @@ def _experiment(session: Session, mode: str, cleanup: contextlib.ExitStack) -> E
 def _target_for(profile: Profile, mode: str, folder: Path) -> Target:
     if mode == "watch":
         return ProcessTarget(profile.target)
+    if profile.target.locust:
+        return FleetTarget(profile) if profile.target.prometheus else SwarmedService(profile)
     return (
         ServiceTarget(profile) if profile.target.url else FunctionTarget(profile, folder / TRACES)
     )

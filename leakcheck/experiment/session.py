@@ -52,14 +52,17 @@ class Session:
         reserve = min(RESERVED_SHARE * profile.budget, RESERVED_SECONDS)
         self.last_start = profile.budget - reserve
         target.pump.deadline = began + profile.budget - reserve / 2
-        stop = profile.load.max_memory or limits.default_stop(
-            target.tree.root, total(target.tree.read({}).values()).rss if profile.target.pid else 0
-        )
+        stop = profile.load.max_memory or self._default_stop()
         self.monitor = Monitor(target, recorder, self.clock, stop)
         self._turnover = Turnover()
         self._garbage = 0
         target.pump.on_tick = self._tick
         self.allowance = Allowance()
+
+    def _default_stop(self) -> float:
+        tree = self.target.tree
+        held = total(tree.read({}).values()).rss if self.profile.target.pid else 0
+        return limits.default_stop(tree.root, held) if self.target.local else math.inf
 
     def clock(self) -> float:
         return time.monotonic() - self._began
@@ -157,6 +160,8 @@ class Session:
 
     def _ceilings(self) -> Ceilings:
         """Read each time, since a workload may lower its own limits."""
+        if not self.target.local:
+            return Ceilings(self.monitor.stop, math.inf, math.inf)
         fds = limits.descriptor_limit(self.target.pid)
         known = self.recorder.manifest.limits
         self.recorder.manifest.limits = Limits(

@@ -1,17 +1,17 @@
 """The soak runner: constant load, with readings spaced to suit the job and the collector."""
 
+from leakcheck.analysis.gauges import PILES_UP
 from leakcheck.experiment.session import Session
 from leakcheck.model.records import Phase
-from leakcheck.model.units import MIB
 
 SHORTEST_STRETCH, LONGEST_STRETCH = 0.08, 60.0  # seconds
 READINGS_PER_AGE = 24  # stretches lengthen with the run, so its late half has about 16 readings
 LOAD_PER_READING = 3  # times the cost of a reading, so that most of the budget goes to jobs
 # One stretch runs on without a pause, to show the backlog or garbage that production would see.
 UNBROKEN_SHARE, UNBROKEN_DRAIN_SHARE = 0.25, 0.1  # of the shortest soak, and of the budget
-# Where work piles up in a stretch, tables grow to its high-water mark. Lengthening stretches would
-# raise that mark like a leak, so one as long as any in the first minute comes first.
-PILES_UP, HIGH_WATER_SECONDS = 8 * MIB, 2.5
+# Where work piles up, lengthening stretches would raise its high-water mark like a leak, so one as
+# long as any in the first minute comes first.
+HIGH_WATER_SECONDS = 2.5
 
 
 def warm_up(session: Session, concurrency: int) -> None:

@@ -1,1 +1,1 @@
-"""Turns files that other programs wrote into a Recording."""
+"""Turns what other programs recorded into a Recording."""

@@ -3,7 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,114 +11,151 @@ import pyarrow as pa
 
 from leakcheck.importers.tables import Table, key
 from leakcheck.model.errors import UsageError, suggest
+from leakcheck.model.units import SIZE_SPELLINGS, SIZES
 
-ABSENT = ("", "null", "none", "nan", "n/a", "na", "-")
+ABSENT = ("", "null", "none", "nan", "n/a", "na", "-", "#n/a", "undefined")
 ISO_8601 = r"\d{4}-\d\d-\d\d[T ]\d\d?:\d\d"
 ZONE = r"(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
 SERIAL_DATES, A_MONTH = (40_000, 60_000), 31  # in days since 1900: the years 2009 to 2064
-MILLISECONDS_FROM, TOO_LATE = 1e11, 1e14  # as seconds, 1e11 would be in the year 5138
+MILLISECONDS_FROM = 1e11  # as seconds, that would be in the year 5138; finer units likewise
+SPACING = "[\\s'\u2019\u00a0\u202f]"  # between groups of digits
+GROUPED = r"[1-9]\d{{0,2}}(?:\{0}\d{{3}})+"
+NUMBER = r"[+-]?(?:(?:\d+|" + GROUPED + r")(?:\{1}\d*)?|\{1}\d+)(?:[eE][+-]?\d+)?"
+OTHER_MARK = {".": ",", ",": "."}
+
+Column: TypeAlias = str | int  # a name, however it is spelt, or a position
+Floats: TypeAlias = "pd.Series[float]"
 
 
 class Cells:
-    def __init__(self, table: Table) -> None:
-        self._table, self.frame = table, table.frame.dropna(how="all")
+    def __init__(self, table: Table, decimal: str | None = None) -> None:
+        self._table, self.frame, self.source = table, table.frame.dropna(how="all"), table.source
+        self._decimal = decimal
         self.counts: Counter[str] = Counter()
         self.names: dict[str, list[int]] = {}
         for position, name in enumerate(self.frame.columns):
             self.names.setdefault(key(name), []).append(position)
 
+    def _positions(self, name: Column) -> list[int]:
+        return [name] if isinstance(name, int) else self.names.get(name, [])
+
     def require(
-        self, wrong: "pd.Series[bool]", name: str, problem: str, valid: Collection[str] = ()
+        self, wrong: "pd.Series[bool]", name: Column, problem: str, valid: Collection[str] = ()
     ) -> None:
         if wrong.any():
             row = wrong.index[int(wrong.to_numpy().argmax())]
             value = self.raw(name).loc[row]
-            field = self.frame.columns[self.names[name][0]] if name in self.names else name
+            field = next((self.frame.columns[n] for n in self._positions(name)), name)
             shown = "" if pd.isna(value) is True else f"{str(value)[:80]!r} "
             raise UsageError(
                 f"{self._table.place(row)}, field {field}:"
                 f" {shown}{problem}.{suggest(str(value), valid)}"
             )
 
-    def raw(self, name: str) -> "pd.Series[Any]":
+    def raw(self, name: Column) -> "pd.Series[Any]":
         """Columns that spell one name differently are merged."""
-        columns = [self.frame.iloc[:, position] for position in self.names.get(name, ())]
+        columns = [self.frame.iloc[:, position] for position in self._positions(name)]
         merged = columns[0] if columns else pd.Series(np.nan, self.frame.index)
         for other in columns[1:]:
             merged = merged.astype(object).where(merged.notna(), other)
         return merged
 
-    def _text(self, name: str) -> "pd.Series[str]":
+    def text(self, name: Column) -> "pd.Series[str]":
         text = self.raw(name).astype("string[pyarrow]").str.strip()
         return text.mask(text.str.lower().isin(ABSENT))
 
-    def _as_numbers(self, name: str) -> "pd.Series[float]":
-        raw = self.raw(name)
-        with contextlib.suppress(
-            pa.ArrowException, OverflowError
-        ):  # the usual case, and far quicker
-            return pd.Series(
-                pa.array(raw).cast(pa.float64()).to_numpy(zero_copy_only=False), raw.index
-            )
-        text = self._text(name)
-        text = text.str.replace(",", ".") if self._table.decimal_comma else text
-        return (
-            text.where(text.str.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"))
-            .astype("Float64")
-            .astype(float)
-        )
+    def _read_digits(self, text: "pd.Series[str]", name: Column) -> Floats:
+        """The decimal mark is the one that more of the column's cells agree with."""
+        text, delimiter = text.str.replace(SPACING, "", regex=True), self._table.delimiter
+        fits = {
+            mark: text.str.fullmatch(NUMBER.format(group, mark)).fillna(False)
+            for mark, group in OTHER_MARK.items()
+        }
+        usual = "," if delimiter == ";" else "."
+        mark = self._decimal or max((usual, OTHER_MARK[usual]), key=lambda m: fits[m].sum())
+        if not self._decimal and fits["."].equals(fits[","]):
+            either = fits["."] & text.str.contains(OTHER_MARK[usual], regex=False).fillna(False)
+            self.require(either, name, "may have a decimal mark or thousands: give --decimal")
+        plain = text.where(fits[mark]).str.replace(OTHER_MARK[mark], "").str.replace(mark, ".")
+        return plain.astype("Float64").astype(float)
 
-    def numbers(self, name: str) -> "pd.Series[float]":
-        values = self._as_numbers(name)
+    def as_numbers(self, name: Column) -> Floats:
+        """NaN where a cell is no number."""
+        raw = self.raw(name)
+        if pd.api.types.is_numeric_dtype(raw):
+            return raw.astype(float)
+        if self._decimal != "," and self._table.delimiter != ";":
+            with contextlib.suppress(pa.ArrowException, OverflowError):  # usual, and far quicker
+                values = pa.array(raw, pa.large_string()).cast(pa.float64())
+                return pd.Series(values.to_numpy(zero_copy_only=False), raw.index)
+        return self._read_digits(self.text(name), name)
+
+    def _all_read(self, values: Floats, name: Column, problem: str) -> Floats:
         if (unread := self.raw(name).notna() & ~np.isfinite(values)).any():
-            self.require(unread & self._text(name).notna(), name, "is not a number")
+            self.require(unread & self.text(name).notna(), name, problem)
         return values
 
-    def times(self, name: str) -> "pd.Series[float]":
-        """Epoch seconds."""
+    def numbers(self, name: Column) -> Floats:
+        return self._all_read(self.as_numbers(name), name, "is not a number")
+
+    def has_units(self, name: Column) -> bool:
+        first = self.raw(name).head(1000).dropna().head(20).astype(str)
+        units = first.str.extract(r"^[\d\s.,]+?\s*([A-Za-z]+)\s*$")[0].str.lower()
+        return bool(units.isin(SIZE_SPELLINGS).any())
+
+    def sizes(self, name: Column) -> Floats:
+        """Bytes, from cells that each have a unit."""
+        text = self.text(name)
+        units = text.str.replace(r"^.*?([A-Za-z]*)$", r"\1", regex=True).str.lower()
+        scales = units.map({word: SIZES[unit] for word, unit in SIZE_SPELLINGS.items()})
+        values = self._read_digits(text.str.replace(r"[A-Za-z]+$", "", regex=True), name)
+        sizes = (values * scales.astype(float)).mask(values == 0, 0.0)
+        return self._all_read(sizes, name, "is not a size with a unit, as the other cells are")
+
+    def iso_times(self, name: Column) -> "pd.Series[float] | None":
+        """Quickly, where the whole column is ISO 8601 of one kind, or is typed as times."""
         raw = self.raw(name)
-        if not pd.api.types.is_datetime64_any_dtype(raw) and pd.api.types.is_string_dtype(
-            raw.dtype
-        ):
-            with contextlib.suppress(
-                pa.ArrowException, OverflowError
-            ):  # ISO 8601 with zones, quickly
-                moments = pa.array(raw, pa.large_string()).cast(pa.timestamp("ns", "UTC"))
-                self._count_zones(self._text(name))
-                return pd.Series(
-                    moments.cast(pa.int64())
-                    .cast(pa.float64(), safe=False)
-                    .to_numpy(zero_copy_only=False)
-                    / 1e9,
-                    raw.index,
-                )
-        dated = pd.api.types.is_datetime64_any_dtype(raw)
-        seconds = pd.Series(np.nan, raw.index) if dated else self._as_numbers(name)
-        self.require(seconds.abs() >= TOO_LATE, name, "is not in epoch seconds")
+        if pd.api.types.is_datetime64_any_dtype(raw):
+            return since_epoch(pd.to_datetime(raw, utc=True))
+        for zone in ("UTC", None):
+            with contextlib.suppress(pa.ArrowException, OverflowError):
+                kind = pa.timestamp("ns", zone)
+                pa.array(raw[:100], pa.large_string()).cast(kind)  # a failure is slow at length
+                moments = pa.array(raw, pa.large_string()).cast(kind).cast(pa.int64())
+                seconds = moments.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+                return pd.Series(seconds / 1e9, raw.index)
+        return None
+
+    def epochs(self, numbers: Floats, name: Column, hint: str = "") -> Floats:
+        """Seconds, from epoch seconds, milliseconds, microseconds or nanoseconds."""
         if (
-            seconds.min() > SERIAL_DATES[0]
-            and seconds.max() < SERIAL_DATES[1]
-            and np.ptp(seconds.dropna()) < A_MONTH
+            SERIAL_DATES[0]
+            < numbers.min()
+            < min(SERIAL_DATES[1], numbers.max())
+            < numbers.min() + A_MONTH
         ):
             self.require(
-                seconds.notna(), name, "looks like a spreadsheet's date, not epoch seconds"
+                numbers.notna(), name, f"looks like a spreadsheet's date, not epoch seconds{hint}"
             )
-        seconds = seconds.where(seconds < MILLISECONDS_FROM, seconds / 1000)
-        if (seconds.isna() & raw.notna()).any():
-            text = self._text(name)[seconds.isna()].dropna()
-            parsed = pd.to_datetime(
-                text.str.replace(r"\s*UTC$", "Z", regex=True),
-                format="ISO8601",
-                utc=True,
-                errors="coerce",
-            )
-            self.require(
-                parsed.isna() | ~text.str.match(ISO_8601),
-                name,
-                "is neither epoch seconds nor ISO 8601",
-            )
+        for _ in range(3):
+            numbers = numbers.where(numbers < MILLISECONDS_FROM, numbers / 1000)
+        self.require(numbers.abs() >= MILLISECONDS_FROM, name, "is not in epoch seconds")
+        return numbers
+
+    def times(self, name: Column) -> Floats:
+        """Epoch seconds, from those or ISO 8601."""
+        if (seconds := self.iso_times(name)) is not None:
+            self._count_zones(self.text(name))
+            return seconds
+        seconds = self.epochs(self.as_numbers(name), name)
+        if (seconds.isna() & self.raw(name).notna()).any():
+            text = self.text(name)[seconds.isna()].dropna()
+            zoned = text.str.replace(r"\s*UTC$", "Z", regex=True)
+            parsed = pd.to_datetime(zoned, format="ISO8601", utc=True, errors="coerce")
+            wrong = parsed.isna() | ~text.str.match(ISO_8601)
+            self.require(wrong, name, "is neither epoch seconds nor ISO 8601")
             self._count_zones(text)
-            seconds = seconds.fillna((parsed - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
+            seconds = seconds.fillna(since_epoch(parsed))
         return seconds
 
     def _count_zones(self, text: "pd.Series[str]") -> None:
@@ -127,7 +164,7 @@ class Cells:
         offset = zoned & ~text.str.contains(r"(?:Z|UTC|[+-]00:?(?:00)?)$").fillna(False)
         self.counts["times in another zone, moved to UTC"] += int(offset.sum())
 
-    def words(self, name: str, valid: Collection[str] = ()) -> "pd.Series[str]":
+    def words(self, name: Column, valid: Collection[str] = ()) -> "pd.Series[str]":
         """As categories, so that only each distinct value is cleaned."""
         raw = self.raw(name)
         codes, distinct = pd.factorize(raw.astype("string") if raw.dtype == object else raw)
@@ -147,3 +184,8 @@ class Cells:
                 words.notna() & ~words.isin(valid), name, f"is none of {', '.join(valid)}", valid
             )
         return words
+
+
+def since_epoch(moments: "pd.Series[Any]") -> Floats:
+    seconds: Floats = (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    return seconds

@@ -2,20 +2,17 @@
 
 import re
 from collections import Counter
-from pathlib import Path
 
 import pandas as pd
 
 from leakcheck.agent.classify import CLASSES
 from leakcheck.importers.cells import Cells
-from leakcheck.importers.tables import Table, read_table
+from leakcheck.importers.tables import Table
 from leakcheck.model.errors import UsageError, suggest
-from leakcheck.model.records import Ending, Manifest, Notice
 from leakcheck.model.units import MIB
-from leakcheck.profile import Profile
-from leakcheck.recording import Recording, empty_table
 
 TIMES = ("enqueued", "started", "finished")
+MARKS = {f"{time}at" for time in TIMES}  # any of these columns makes a table a job log
 STATUSES = ("success", "failed", "waiting", "queued", "running")
 RESOURCES = {
     "rss": "rss|ram|memory|mem",
@@ -120,14 +117,8 @@ def _one_row_each(rows: pd.DataFrame, counts: Counter[str]) -> pd.DataFrame:
     return rows
 
 
-def read_job_log(source: Path | pd.DataFrame, profile: Profile) -> Recording:
-    if isinstance(source, pd.DataFrame):
-        tables, name, path = [Table(source.reset_index(drop=True), "The DataFrame")], "jobs", Path()
-    else:
-        older = source.with_name(f"{source.name}.1")  # where the recorder moves a full file
-        paths = [older, source] if older.is_file() else [source]
-        paths = [each for each in paths if each.stat().st_size] or [source]
-        tables, name, path = [read_table(each, "id") for each in paths], source.name, source
+def read_attempts(tables: list[Table]) -> tuple[pd.DataFrame, Counter[str]]:
+    """Also gives the count of each kind of odd row."""
     counts: Counter[str] = Counter({"torn last lines, left out": sum(t.torn for t in tables)})
     parts = []
     for table in tables:
@@ -135,11 +126,4 @@ def read_job_log(source: Path | pd.DataFrame, profile: Profile) -> Recording:
             raise UsageError(f"{table.source} holds no whole row.")
         parts.append(_rows(cells, table.source))
         counts += cells.counts
-    attempts = _one_row_each(pd.concat(parts, ignore_index=True), counts)
-    manifest = Manifest(profile.to_record() | {"name": name}, "log", "", {}, ending=Ending.BUDGET)
-    manifest.repeat = f"leakcheck analyze {name}"
-    manifest.irregular = {what: count for what, count in counts.items() if count}
-    if manifest.irregular:
-        listed = "; ".join(f"{what}: {count:,}" for what, count in manifest.irregular.items())
-        manifest.notices.append(Notice("irregular_rows", f"In the log, {listed}."))
-    return Recording(path, manifest, empty_table("samples"), empty_table("processes"), attempts)
+    return _one_row_each(pd.concat(parts, ignore_index=True), counts), counts

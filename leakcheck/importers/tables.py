@@ -1,10 +1,12 @@
-"""Reads JSON Lines and CSV into columns, and can say which line a row came from."""
+"""Reads JSON Lines, CSV and Parquet into columns, and can say which line a row came from."""
 
-import csv
+import codecs
+import gzip
 import io
 import itertools
 import json
 import re
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,13 +15,13 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.json
 
+from leakcheck.importers.layout import find_layout
 from leakcheck.model.errors import UsageError
 from leakcheck.model.units import GIB, format_size
 
 MAX_BYTES = 4 * GIB
-BOM = b"\xef\xbb\xbf"
-HEAD_BYTES = 64 * 1024  # where the header has to be
-DELIMITERS = ",;\t"
+BLOCK_BYTES = 2**24
+HEAD_BYTES = 2**20  # where the first object of JSON Lines has to end
 
 
 def key(name: object) -> str:
@@ -34,12 +36,12 @@ class Table:
     path: Path | None = None
     lines_before: int = 0
     torn: int = 0
-    decimal_comma: bool = False
+    delimiter: str = ""
 
     def place(self, row: int) -> str:
         if not self.path:
             return f"{self.source}, row {row}"
-        with self.path.open("rb") as file:
+        with io.BytesIO(read_bytes(self.path)) as file:
             numbered = itertools.islice(enumerate(file, 1), self.lines_before, None)
             filled = (number for number, line in numbered if line.strip())
             return f"{self.source}, line {next(itertools.islice(filled, row, None), '?')}"
@@ -79,28 +81,22 @@ def _json_lines(data: bytes, path: Path) -> Table:
     return Table(frame, str(path), path, torn=torn)
 
 
-def _csv(data: bytes, path: Path, needed: str) -> Table:
-    lines = data[:HEAD_BYTES].splitlines(keepends=True)
-    for skipped, line in enumerate(lines):  # noqa: B007
-        text = line.decode(errors="replace")
-        delimiter = max(DELIMITERS, key=text.count)
-        names = next(csv.reader([text.replace("\0", "\ufffd")], delimiter=delimiter), [])
-        if needed in map(key, names):
-            break
-    else:
-        raise UsageError(f"{path} is not JSON Lines, nor CSV in UTF-8 with an {needed!r} column.")
-    body = memoryview(data)[sum(map(len, lines[: skipped + 1])) :]
-    last = data[data.rfind(b"\n") + 1 :]
+def _csv(data: bytes, path: Path) -> Table:
+    delimiter, names, skipped, start = find_layout(data, str(path))
+    body = data[start:] if b"\n" in data else data[start:].replace(b"\r", b"\n")
+    if delimiter == " ":
+        body, delimiter = b"\n".join(b"\t".join(row.split()) for row in body.split(b"\n")), "\t"
+    last = body[body.rfind(b"\n") + 1 :]
     torn = bool(last.strip()) and last.count(delimiter.encode()) < len(names) - 1
     numbered = [str(number) for number in range(len(names))]
     try:
         table = pa.csv.read_csv(
-            pa.BufferReader(body[: len(body) - torn * len(last)] or b"\n"),
-            pa.csv.ReadOptions(column_names=numbered, use_threads=False),
+            pa.BufferReader(memoryview(body)[: len(body) - torn * len(last)] or b"\n"),
+            pa.csv.ReadOptions(column_names=numbered, use_threads=False, block_size=BLOCK_BYTES),
             pa.csv.ParseOptions(
                 delimiter=delimiter,
                 newlines_in_values=True,
-                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+                invalid_row_handler=lambda row: "error" if row.text.strip(" ,;\t") else "skip",
             ),
             pa.csv.ConvertOptions(
                 column_types=dict.fromkeys(numbered, pa.string()),
@@ -109,24 +105,49 @@ def _csv(data: bytes, path: Path, needed: str) -> Table:
             ),
         )
     except pa.ArrowInvalid as error:
-        message = re.sub(r"Row #(\d+)", lambda row: f"line {int(row[1]) + skipped + 1}", str(error))
+        message = re.sub(r"Row #(\d+)", lambda row: f"line {int(row[1]) + skipped}", str(error))
         raise UsageError(f"{path}: {message}") from None
     frame = table.to_pandas().set_axis(names, axis="columns")
-    return Table(frame, str(path), path, skipped + 1, torn, decimal_comma=delimiter != ",")
+    return Table(frame, str(path), path, skipped, torn, delimiter)
 
 
-def read_table(path: Path, needed: str) -> Table:
-    """`needed` is a column that tells a CSV header from the title rows above it."""
+def from_frame(frame: pd.DataFrame, source: str = "The DataFrame") -> Table:
+    """An index that is more than the rows' numbers is a column."""
+    index = frame.index
+    telling = any(index.names) or isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex)
+    repeated = bool(set(index.names) & set(frame.columns))
+    return Table(frame.reset_index(drop=repeated or not telling), source)
+
+
+def read_bytes(path: Path) -> bytes:
+    """Unzipped, and with text in UTF-8."""
     try:
-        if (size := path.stat().st_size) > MAX_BYTES:
-            raise UsageError(
-                f"{path} is {format_size(size)}, over the limit of {format_size(MAX_BYTES)}."
-            )
-        data = path.read_bytes().removeprefix(BOM)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    return (
-        _json_lines(data, path)
-        if data[:HEAD_BYTES].lstrip()[:1] == b"{"
-        else _csv(data, path, needed)
-    )
+        if path.stat().st_size <= MAX_BYTES:
+            with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+                chunks = iter(lambda: file.read(BLOCK_BYTES), b"")
+                data = b"".join(itertools.islice(chunks, MAX_BYTES // BLOCK_BYTES))
+                if not file.read(1):
+                    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # for Excel
+                    return (
+                        data.decode("utf-16").encode()
+                        if wide
+                        else data.removeprefix(codecs.BOM_UTF8)
+                    )
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        raise UsageError(
+            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."
+        ) from None
+    raise UsageError(f"{path} holds more than the limit of {format_size(MAX_BYTES)}.")
+
+
+def parse_table(data: bytes, path: Path) -> Table:
+    if data.startswith(b"PAR1"):
+        try:
+            return from_frame(pd.read_parquet(io.BytesIO(data)), str(path))
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise UsageError(f"{path} is not whole Parquet: {error}") from None
+    return _json_lines(data, path) if data[:HEAD_BYTES].lstrip()[:1] == b"{" else _csv(data, path)
+
+
+def read_table(path: Path) -> Table:
+    return parse_table(read_bytes(path), path)

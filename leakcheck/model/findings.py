@@ -17,6 +17,10 @@ class Verdict(StrEnum):
     SATURATION = "saturation"
     STABLE = "stable"
 
+    @property
+    def rank(self) -> int:
+        return list(Verdict).index(self)
+
 
 @dataclass(frozen=True)
 class Leak:
@@ -94,7 +98,7 @@ class Findings:
     error: str | None = None  # why the workload could not be measured
     notices: tuple[Notice, ...] = ()
     lifecycle: Lifecycle | None = None
-    series: tuple[tuple[str, Verdict], ...] = ()  # where the input holds several, worst first
+    series: tuple[tuple[str, Memory], ...] = ()  # where the input holds several, worst first
 
     @property
     def verdict(self) -> Verdict | None:

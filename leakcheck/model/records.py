@@ -214,10 +214,13 @@ class Manifest:
     caches: list[DeclaredCache] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     irregular: dict[str, int] = field(default_factory=dict)  # a job log's odd rows, by kind
+    read_as: str = ""  # the columns and units taken from an imported series
+    falls: str | None = None  # whether its sudden falls are restarts or collections, if known
     repeat: str = ""  # the command that repeats the run
     sites: list[Site] = field(default_factory=list)
     routes: dict[str, float] = field(default_factory=dict)  # the leak per request, each sent alone
 
     @property
     def watched(self) -> bool:
-        return self.mode == "watch"
+        """Whether there are no jobs, so that rates are by the clock."""
+        return self.mode in ("watch", "series")

@@ -9,9 +9,27 @@ from leakcheck.model.errors import UsageError, suggest
 
 KIB, MIB, GIB, TIB = 2**10, 2**20, 2**30, 2**40
 HOUR = 3600.0
+DAY = 24 * HOUR
 BINARY_SIZES = {"B": 1, "KiB": KIB, "MiB": MIB, "GiB": GIB, "TiB": TIB}
 SIZES = {**BINARY_SIZES, "kB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
-DURATIONS = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": HOUR, "d": 24 * HOUR}
+DURATIONS = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": HOUR, "d": DAY}
+SIZE_SPELLINGS = (
+    {unit.lower(): unit for unit in SIZES}
+    | {unit[:2].lower(): unit for unit in BINARY_SIZES}  # Kubernetes writes Mi
+    | {"byte": "B", "bytes": "B", "kilobytes": "kB", "megabytes": "MB", "gigabytes": "GB"}
+)
+TIME_SPELLINGS = {
+    word: unit
+    for unit, words in {
+        "us": "us microseconds",
+        "ms": "ms millis msec milliseconds",
+        "s": "s sec secs second seconds",
+        "min": "min mins minute minutes",
+        "h": "h hr hrs hour hours",
+        "d": "d day days",
+    }.items()
+    for word in words.split()
+}
 QUANTITY = re.compile(r"\s*((?:\d[\d_]*\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*([a-z]*)\s*", re.IGNORECASE)
 
 
@@ -43,10 +61,25 @@ def parse_duration(value: object) -> float:
     return _quantity(value, {**DURATIONS, "m": 60.0}, "a duration, such as 60s")
 
 
+def _unit(word: object, spellings: Mapping[str, str]) -> str:
+    if (found := spellings.get(str(word).strip().lower())) is None:
+        valid = dict.fromkeys(spellings.values())
+        raise UsageError(f"{word!r} is none of {', '.join(valid)}.{suggest(str(word), valid)}")
+    return found
+
+
+def size_unit(word: object) -> str:
+    return _unit(word, SIZE_SPELLINGS)
+
+
+def time_unit(word: object) -> str:
+    return _unit(word, TIME_SPELLINGS)
+
+
 def parse_leak_rate(value: object) -> LeakRate:
     size, slash, per = str(value).partition("/")
     per = per.strip().lower()
-    periods = {**DURATIONS, "hour": HOUR, "day": 24 * HOUR}
+    periods = {**DURATIONS, "hour": HOUR, "day": DAY}
     if slash and per in ("job", "request"):
         return LeakRate(parse_size(size), "job")
     if slash and per in periods:

@@ -19,12 +19,18 @@ from leakcheck.profile.schema import (
     Profile,
     Request,
     Section,
+    SeriesOptions,
     Target,
 )
 
-SECTIONS: dict[str, type[Section]] = {"target": Target, "load": LoadPlan, "gates": Gates}
+SECTIONS: dict[str, type[Section]] = {
+    "target": Target,
+    "load": LoadPlan,
+    "gates": Gates,
+    "series": SeriesOptions,
+}
 LISTS: dict[str, type[Section]] = {"cache": DocumentedCache, "request": Request}
-MAY_HOLD_SECRETS = {"request", "url", "command", "collect"}
+MAY_HOLD_SECRETS = {"request", "url", "command", "collect", "prometheus"}
 SECTION_OF = {key: name for name, section in SECTIONS.items() for key in section.model_fields}
 
 
@@ -122,12 +128,14 @@ def _located(target: Target, folder: Path, options: Mapping[str, object]) -> Tar
             if key != "function" and ":" not in value and "function" in found:
                 value = f"{str(found['function']).rpartition(':')[0]}:{value}"
             found[key] = _locate(value, base)
+        elif key == "locust" and value:
+            found[key] = str(existing(base / value).absolute())
         elif key == "folder" and (value or (target.command and not options.get("command"))):
             found[key] = str(existing(base / (value or "")).absolute())
     return target.model_copy(update=found)
 
 
-def _check_url(url: str) -> None:
+def _check_url(url: str, option: str) -> None:
     try:
         parts = urlsplit(expand(url))
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -137,23 +145,43 @@ def _check_url(url: str) -> None:
         valid = False
     if not valid:
         raise UsageError(
-            "--url needs a scheme, a host and a valid port, as in http://127.0.0.1:8000/."
+            f"{option} needs a scheme, a host and a valid port, as in http://127.0.0.1:8000/."
         )
+
+
+def _check_prometheus(target: Target) -> None:
+    if bool(target.prometheus) != bool(target.query):
+        raise UsageError("--prometheus URL and --query Q go together.")
+    if target.prometheus:
+        _check_url(target.prometheus, "--prometheus")
 
 
 def _check_kind(profile: Profile, watching: bool) -> None:
     """Whether the keys given make up one kind of target."""
     target, limit = profile.target, profile.gates.max_leak
-    sources = sum(map(bool, (target.function, target.command, target.pid)))
+    sources = sum(map(bool, (target.function, target.command, target.pid, target.prometheus)))
     for_functions = target.setup or target.teardown or target.python or target.browser
     faults = (
+        (
+            target.locust and (watching or not target.url),
+            "--locust needs --url, the service to load.",
+        ),
+        (
+            target.prometheus and not target.locust,
+            "--prometheus needs --locust; or use `leakcheck analyze`.",
+        ),
+        (
+            target.locust and (profile.request or profile.load.rate),
+            "With --locust, the locustfile gives the requests: leave out [[request]] and --rate.",
+        ),
+        (target.prometheus and target.collect, "collect needs a service on this machine."),
         (watching and (sources != 1 or target.function), "watch takes --pid PID, or -- COMMAND."),
         (
             target.url and (target.function or not sources),
             "--url needs its service: --pid PID, or -- COMMAND.",
         ),
         (not sources, "There is no target. Give app.py:job, a profile, or --url URL -- COMMAND."),
-        (sources > 1, "Give only one of a function, a command and --pid."),
+        (sources > 1, "Give only one of a function, a command, --pid and --prometheus."),
         (
             target.pid and not (target.url or watching),
             "--pid needs --url; or use `leakcheck watch`.",
@@ -175,13 +203,16 @@ def _check_kind(profile: Profile, watching: bool) -> None:
         if wrong:
             raise UsageError(message)
     if target.url:
-        _check_url(target.url)
+        _check_url(target.url, "--url")
+    _check_prometheus(target)
 
 
 def read_gates(path: str | Path | None, options: Mapping[str, object]) -> Profile:
-    """A profile for judging a job log, which needs no target."""
+    """A profile for judging a series or a job log, which needs no target."""
     document = _read(Path(path)) if path else {}
-    return with_options(document, options, f"{path}: " if path else "")
+    profile = with_options(document, options, f"{path}: " if path else "")
+    _check_prometheus(profile.target)
+    return profile
 
 
 def build_profile(target: object, options: Mapping[str, object], watching: bool = False) -> Profile:

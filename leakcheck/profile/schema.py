@@ -8,14 +8,23 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from leakcheck.model import secrets
 from leakcheck.model.errors import UsageError
 from leakcheck.model.records import JobError
-from leakcheck.model.units import LeakRate, parse_duration, parse_leak_rate, parse_size
+from leakcheck.model.units import (
+    DAY,
+    LeakRate,
+    parse_duration,
+    parse_leak_rate,
+    parse_size,
+    size_unit,
+    time_unit,
+)
 
 FUNCTION_BUDGET, SERVICE_BUDGET = 60.0, 300.0
+SCRAPES_IN_A_RUN = 160  # each reading from Prometheus waits for one, and so do the steps
 TOP_STEP, TOP_BROWSER_STEP = 32, 4  # each browser worker has a page, at about 65 MiB
 SOAK_CONCURRENCY = 8  # enough for contention, and few enough for slow jobs to finish
 PASS_AFTER = 2.8  # seconds of level memory before an early pass: a timer of 2 s has fired
@@ -32,6 +41,16 @@ def _not_boolean(value: object) -> object:
     return value
 
 
+def _signed_duration(value: object) -> float:
+    text = str(value).strip()
+    return parse_duration(text.removeprefix("-")) * (-1 if text.startswith("-") else 1)
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
 Size = Annotated[float, BeforeValidator(parse_size), Field(gt=0)]
 Seconds = Annotated[float, BeforeValidator(parse_duration), Field(gt=0)]
 Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
@@ -61,6 +80,12 @@ class Target(Section):
     pid: Annotated[Count, Field(ge=1, lt=2**31)] | None = None
     collect: UrlPath | Command | None = None
     ready_timeout: Seconds = 60.0
+    prometheus: str | None = None
+    query: str | None = None
+    scrape_interval: Seconds = 15.0
+    locust: str | None = None
+    locust_workers: Workers = 2
+    locust_master: Annotated[str, Field(pattern=r"^\S+:\d{1,5}$")] | None = None
 
     @property
     def label(self) -> str:
@@ -135,6 +160,25 @@ class Gates(Section):
     max_failure_rate: Annotated[float, Field(ge=0, le=1)] | None = None
 
 
+class SeriesOptions(Section):
+    """How `analyze` reads a memory series. What is not given is found, or asked for."""
+
+    time: str | None = None
+    memory: Names = []
+    by: Names = []
+    unit: Annotated[str, BeforeValidator(size_unit)] | None = None
+    time_unit: Annotated[str, BeforeValidator(time_unit)] | None = None
+    date_format: str | None = None
+    decimal: Literal[".", ","] | None = None
+    falls: Literal["restarts", "collections"] | None = None
+    load_column: str | None = None
+    load_offset: Annotated[float, BeforeValidator(_signed_duration)] | None = None
+    since: Seconds = 7 * DAY
+    until: AwareDatetime | None = None
+    step: Annotated[Seconds, Field(ge=1)] | None = None
+    timeout: Seconds = 60.0
+
+
 class Profile(Section):
     name: str | None = None
     target: Target = Target()
@@ -142,6 +186,7 @@ class Profile(Section):
     request: list[Request] = []
     cache: list[DocumentedCache] = []
     gates: Gates = Gates()
+    series: SeriesOptions = SeriesOptions()
     errors: dict[re.Pattern[str], ErrorClass] = {}
 
     def reclassified(self, error: JobError) -> JobError:
@@ -162,7 +207,8 @@ class Profile(Section):
     def budget(self) -> float:
         asked = (self.load.duration or 0) + self.load.warmup_seconds
         usual = SERVICE_BUDGET if self.target.url or self.target.browser else FUNCTION_BUDGET
-        return self.load.budget or usual + asked
+        scrapes = SCRAPES_IN_A_RUN * self.target.scrape_interval * bool(self.target.prometheus)
+        return self.load.budget or usual + asked + scrapes
 
     @property
     def top_step(self) -> int:
@@ -180,7 +226,9 @@ class Profile(Section):
 
     def to_record(self) -> dict[str, object]:
         """As a saved run keeps it: without commands, queries, headers or bodies."""
-        record = self.model_dump(exclude_defaults=True, exclude={"target", "request", "errors"})
+        record = self.model_dump(
+            exclude_defaults=True, exclude={"target", "request", "errors", "series"}
+        )
         target = self.target
         shown = {
             "function": target.function and name_of(target.function),
@@ -194,7 +242,7 @@ class Profile(Section):
             *(target.command or ()),
             *(target.collect if isinstance(target.collect, list) else ()),
         ]
-        texts = [target.url, str(target.collect), *commands]
+        texts = [target.url, target.prometheus, str(target.collect), *commands]
         found = [*secrets.in_pairs(os.environ), *secrets.in_command(commands)]
         for request in self.request:
             texts += [request.path, request.body, *request.headers.values()]

@@ -70,16 +70,13 @@ def command_line(mode: str, target: object, options: Mapping[str, object]) -> st
         mode,
         *([name_of(target) if callable(target) else str(target)] if target else []),
     ]
-    for key, value in options.items():
-        if value is not None and key not in ("command", "collect"):
-            text = (
-                public_url(str(value))
-                if key == "url"
-                else name_of(value)
-                if callable(value)
-                else str(value)
-            )
-            words += [f"--{key.replace('_', '-')}", text]
+    for key, given in options.items():
+        if given is not None and key not in ("command", "collect"):
+            option = f"--{key.replace('_', '-')}"
+            for value in given if isinstance(given, list) else [given]:
+                text = name_of(value) if callable(value) else str(value)
+                shown = public_url(text) if key in ("url", "prometheus") else text
+                words += [option] if value is True else [option, shown]
     command = options.get("command")
     program = (
         f" -- {str(command[0]).partition(' ')[0]} ..." if isinstance(command, list | tuple) else ""

@@ -3,13 +3,16 @@
 import json
 import math
 
+import numpy as np
+
 from leakcheck.model.findings import Cache, Findings, Saturation, Verdict
 from leakcheck.model.records import Ending
-from leakcheck.model.units import GIB, MIB
+from leakcheck.model.units import GIB, MIB, format_duration
 from leakcheck.recording import Recording
 from leakcheck.report.wording import HANDLES, short_path
 
 BOUND_MARGIN = 1.25  # a documented bound leaves room for the ceiling to vary between runs
+EXPERIMENT = "leakcheck run --url URL -- COMMAND"
 LONGER_RUN = 4  # times this one: a plateau has to outlast the growth before it
 
 
@@ -49,6 +52,14 @@ def _after_saturation(found: Saturation) -> str:
 
 
 def _after_doubt(recording: Recording) -> str:
+    if recording.series:
+        span = LONGER_RUN * float(np.ptp(recording.series[0].time))
+        longer = format_duration(span) if recording.manifest.watched else f"{span:,.0f} jobs"
+        return (
+            f"An experiment decides it in minutes: `{EXPERIMENT}` steps the load and reads memory"
+            " after"
+            f" GC and quiet. Or record {longer} of one process at a steady load."
+        )
     if recording.attempts is not None:
         return "Record for longer, or reproduce it with `leakcheck run`, which can force a GC."
     if recording.manifest.ending == Ending.LIMIT:
@@ -75,7 +86,8 @@ def next_step(recording: Recording, findings: Findings) -> str | None:
             if sites
             else f"Find what {what}"
         )
-        return f"Lower concurrency will not help. {lead}."
+        where = f" `{EXPERIMENT}` can name the line." if recording.series else ""
+        return f"Lower concurrency will not help. {lead}.{where}"
     if memory.verdict == Verdict.INCONCLUSIVE:
         return _after_doubt(recording)
     if memory.cache:

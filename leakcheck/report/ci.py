@@ -34,7 +34,7 @@ def junit(runs: Sequence[Run]) -> bytes:
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="leakcheck", tests=str(len(runs)))
     for run in runs:
-        seconds = max(run.recording.samples["time"], default=0)
+        seconds = max(run.recording.samples["time"], default=0) * run.recording.is_run
         case = ElementTree.SubElement(
             suite, "testcase", classname="leakcheck", name=_name(run), time=f"{seconds:.3f}"
         )

@@ -1,15 +1,17 @@
 """The picture of memory against load."""
 
 import io
+from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from leakcheck.analysis.gauges import GAUGES
+from leakcheck.analysis.gauges import BY_COLUMN
 from leakcheck.model.findings import Findings, Memory, Verdict
 from leakcheck.model.records import Phase
-from leakcheck.model.units import KIB, MIB
+from leakcheck.model.units import DURATIONS, KIB, MIB
 from leakcheck.recording import Recording
 from leakcheck.report import wording
 
@@ -67,7 +69,7 @@ def _over_jobs(axes: Axes, recording: Recording, memory: Memory | None) -> None:
     samples = samples.assign(jobs=samples["time"]) if watched else samples
     leak = memory.leak if memory else None
     shown = leak.gauge if leak else "live" if exact else "uncounted"
-    gauge = next(gauge for gauge in GAUGES if gauge.column == shown)
+    gauge = BY_COLUMN[shown]
     growth = samples[shown] - samples[shown].iloc[0]
     saturated = memory and memory.verdict == Verdict.SATURATION and exact
     loaded = growth + samples[["released", "drained"]].max(axis=1) * bool(saturated)
@@ -128,12 +130,46 @@ def _over_jobs(axes: Axes, recording: Recording, memory: Memory | None) -> None:
     axes.legend(loc="upper left", ncols=4, frameon=False)
 
 
+def _imported(axes: Axes, recording: Recording) -> None:
+    raw, clocked = recording.series[0], recording.manifest.watched
+    units = [unit for unit, size in DURATIONS.items() if 3 * size <= raw.time[-1] - raw.time[0]]
+    unit = units[-1] if units else "s"
+
+    def along(times: Any) -> Any:
+        return (times - raw.time[0]) / (DURATIONS[unit] if clocked else 1)
+
+    values = np.where(raw.bytes > 0, raw.bytes / MIB, np.nan)
+    axes.plot(along(raw.time), values, color=SKY, linewidth=0.8, label="as recorded")
+    for number, life in recording.samples.groupby("life"):
+        first = number == 0
+        x = along(life["time"])
+        axes.plot(x, life["rss"] / MIB, "o", color=BLUE, markersize=3, label="floor" * first)
+        axes.plot(x, life["fitted"] / MIB, color=VERMILLION, label="fit" * first)
+    handles = axes.get_legend_handles_labels()[0]
+    if raw.load is not None:
+        load = axes.twinx()
+        handles.append(load.fill_between(along(raw.time), raw.load, color=GREY, label="load"))
+        load.set(ylabel="load", ylim=(0, max(1, raw.load.max()) * 3))
+        axes.set_zorder(load.get_zorder() + 1)
+        axes.patch.set_visible(False)
+    axes.set_title(wording.printable(raw.name)[:100], loc="left", fontsize=10, parse_math=False)
+    bottom, top = axes.get_ylim()
+    axes.set(
+        xlabel=f"time ({unit})" if clocked else "jobs",
+        ylabel="MiB",
+        ylim=(bottom, max(top + (top - bottom) / 8, bottom + 4)),
+    )
+    axes.legend(handles=handles, loc="upper left", ncols=4, frameon=False)
+
+
 def memory_figure(recording: Recording, findings: Findings) -> Picture:
     figure = Picture(figsize=(9, 6))
     figure.subplots_adjust(left=0.09, right=0.92, top=0.91, bottom=0.09, hspace=0.28)
     title = f"{wording.title(findings)}: {wording.headline(recording, findings)}"
     figure.suptitle(title, x=0.09, horizontalalignment="left", fontweight="bold")
-    if not recording.samples.empty:
+    if recording.series:
+        _imported(figure.add_subplot(), recording)
+    elif not recording.samples.empty:
         _over_time(figure.add_subplot(2, 1, 1), recording)
         _over_jobs(figure.add_subplot(2, 1, 2), recording, findings.memory)
     return figure

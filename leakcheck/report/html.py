@@ -30,7 +30,7 @@ def _pictures(recording: Recording, findings: Findings) -> Iterator[tuple[str, P
     if recording.attempts is not None and findings.lifecycle:
         for workload in findings.lifecycle.workloads[:SHOWN_WORKLOADS]:
             yield "Capacity dashboard", dashboard_figure(recording, findings, workload)
-    elif len(recording.samples) > 1 and not recording.manifest.watched:
+    elif len(recording.samples) > 1 and not (recording.manifest.watched or recording.series):
         yield "Capacity dashboard", dashboard_figure(recording, findings)
 
 

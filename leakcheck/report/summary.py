@@ -87,8 +87,22 @@ def _without_jobs(summary: dict[str, Any]) -> dict[str, Any]:
     return {"jobs": None, "leak": leak, "resolution": resolution}
 
 
+def list_series(recording: Recording, findings: Findings) -> list[dict[str, Any]]:
+    by_the_clock = recording.manifest.watched
+    return [
+        {
+            "name": name,
+            "verdict": str(each.verdict),
+            "bytes_per_job": each.leak.bytes_per_job if each.leak and not by_the_clock else None,
+            "bytes_per_hour": (each.leak and each.leak.bytes_per_hour) or None,
+            "reasons": list(each.reasons),
+        }
+        for name, each in findings.series
+    ]
+
+
 def summarise(recording: Recording, findings: Findings) -> dict[str, Any]:
-    summary = NOTHING_TO_JUDGE | {
+    summary: dict[str, Any] = NOTHING_TO_JUDGE | {
         "passed": findings.exit_code == 0,
         "exit_code": int(findings.exit_code),
         "run": str(recording.folder),
@@ -103,7 +117,9 @@ def summarise(recording: Recording, findings: Findings) -> dict[str, Any]:
     if findings.lifecycle:
         summary["jobs"] = _jobs(recording, findings.lifecycle)
     if len(findings.series) > 1:
-        summary["series"] = [{"name": name, "verdict": str(each)} for name, each in findings.series]
+        summary["series"] = list_series(recording, findings)
+    if recording.series:
+        summary |= {"run": None, "ending": None, "read_as": recording.manifest.read_as}
     if memory := findings.memory:
         leak, cache = _plain(memory.leak), _plain(memory.cache)
         summary |= {
@@ -121,4 +137,7 @@ def summarise(recording: Recording, findings: Findings) -> dict[str, Any]:
         }
     if recording.manifest.watched:
         summary |= _without_jobs(summary)
+    elif recording.series:  # it has a count where others have a clock
+        summary["horizon"]["seconds"] = None
+        summary["leak"] = summary["leak"] and summary["leak"] | {"bytes_per_hour": None}
     return summary

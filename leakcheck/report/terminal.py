@@ -42,7 +42,7 @@ def render(recording: Recording, findings: Findings) -> Group:
         "Result",
         Text.assemble(
             (outcome, colour),
-            plain(f"; saved in {recording.folder}" * (recording.attempts is None)),
+            plain(f"; saved in {recording.folder}" * recording.is_run),
         ),
     )
     return Group(title, table)

@@ -1,6 +1,7 @@
 """A result in words: the verdict, its evidence and the next step, for any medium."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from leakcheck.report import jobs
 
 HANDLES = {"fds": "descriptors", "threads": "threads", "processes": "processes"}
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-SHOWN_ROLES, SHOWN_SITES = 4, 3
+SHOWN_ROLES, SHOWN_SITES, SHOWN_SERIES = 4, 3, 8
 
 
 def progress_line(now: Progress) -> str:
@@ -71,7 +72,7 @@ def headline(recording: Recording, findings: Findings) -> str:
             return f"{format_size(leak.bytes_per_hour)} per hour is never freed"
         return f"{format_size(leak.bytes_per_job * factor)} per {per} is never freed"
     if memory.verdict == Verdict.INCONCLUSIVE:
-        return "this run cannot tell, so it does not pass"
+        return f"this {'run' if recording.is_run else 'data'} cannot tell, so it does not pass"
     if cache := memory.cache:
         return (
             f"memory {'will level' if cache.projected else 'levels'} off"
@@ -88,7 +89,7 @@ def headline(recording: Recording, findings: Findings) -> str:
 def _leak(leak: Leak, factor: float, per: str) -> str:
     rate, low, high = (format_size(each * factor) for each in (leak.bytes_per_job, *leak.interval))
     parts = [f"{rate}/{per} (95%: {low} to {high})"]
-    if per == "job":
+    if per == "job" and leak.bytes_per_hour:
         parts.append(f"{format_size(leak.bytes_per_hour)}/h at this load")
     if leak.resource != "memory":
         handles = f"{format_number(leak.per_job * factor)} {HANDLES[leak.resource]}/{per}"
@@ -116,10 +117,19 @@ def _horizon(recording: Recording, memory: Memory) -> str:
     samples, (factor, per) = recording.samples, _per(recording)
     text = format_duration(samples["time"].iloc[-1] - samples["time"].iloc[0])
     if per == "job":
-        text = f"{samples['jobs'].iloc[-1]:,} jobs in {text}"
+        text = f"{samples['jobs'].iloc[-1]:,} jobs" + f" in {text}" * (not recording.series)
     if memory.resolution and not memory.tolerated:
         text += f"; a leak above {format_size(memory.resolution * factor)}/{per} would have shown"
     return text
+
+
+def _series(findings: Findings, factor: float, per: str) -> str:
+    counts = Counter(each.verdict for _, each in findings.series)
+    lines = [", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Verdict if counts[verdict])]
+    for name, each in findings.series[:SHOWN_SERIES]:
+        rate = f", {format_size(each.leak.bytes_per_job * factor)}/{per}" if each.leak else ""
+        lines.append(f"  {name}: {each.verdict}{rate}")
+    return "\n".join(lines + ["  --json lists them all"] * (len(findings.series) > SHOWN_SERIES))
 
 
 def short_path(file: str) -> str:
@@ -157,6 +167,8 @@ def _saturation(found: Saturation) -> str:
     if found.bytes_per_concurrent_job is None:
         return f"a backlog of up to {format_size(found.bytes)}, which drained in the quiet"
     each = format_size(found.bytes_per_concurrent_job)
+    if found.cause == "load":
+        return f"{each} per unit of load; {format_size(found.bytes)} at {found.concurrency:,}"
     return (
         f"{each} per concurrent job; {format_size(found.bytes)} at a concurrency of"
         f" {found.concurrency}"
@@ -195,7 +207,8 @@ def evidence(recording: Recording, findings: Findings) -> Iterator[tuple[str, st
     if findings.error:
         yield "Error", findings.error
     if memory := findings.memory:
-        yield "Why", " ".join(memory.reasons)
+        worst = f"{findings.series[0][0]} is the worst. " if len(recording.series) > 1 else ""
+        yield "Why", worst + " ".join(memory.reasons)
         if memory.leak:
             yield "Rate", _leak(memory.leak, *_per(recording))
             if routes := recording.manifest.routes:
@@ -209,7 +222,7 @@ def evidence(recording: Recording, findings: Findings) -> Iterator[tuple[str, st
         samples = recording.samples
         sizes = (samples["rss"].iloc[0], samples["peak_rss"].max(), samples["rss"].iloc[-1])
         yield (
-            "RSS",
+            "Memory" if recording.series else "RSS",
             "{} at the start, {} at the peak, {} at the end".format(*map(format_size, sizes)),
         )
         if findings.capacity and recording.attempts is None:
@@ -217,6 +230,10 @@ def evidence(recording: Recording, findings: Findings) -> Iterator[tuple[str, st
         if (roles := by_role(recording.processes))["processes"].sum() > 1:
             yield "Tree", _tree(roles)
         yield "Horizon", _horizon(recording, memory)
+        if len(findings.series) > 1:
+            yield "Series", _series(findings, *_per(recording))
+        if recording.series:
+            yield "Read", recording.manifest.read_as
     if findings.lifecycle and not (findings.error and recording.attempts is None):
         yield from jobs.evidence(findings.lifecycle, from_log=recording.attempts is not None)
     for gate in findings.gates:

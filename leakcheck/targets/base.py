@@ -25,6 +25,7 @@ JobSink = Callable[[NDArray[np.void]], None]
 class Target(ABC):
     tree: ProcessTree
     pid: int  # whose limits apply
+    local = True  # whether it runs on this machine
 
     def __init__(self) -> None:
         self.pump = Pump()

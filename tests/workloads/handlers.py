@@ -40,6 +40,9 @@ def handle(kind, key=""):
         block = bytearray(8 * 2**20)
         time.sleep(0.02)
         del block
+    elif kind == "metrics":
+        with open("/proc/self/statm") as statm:
+            return f"process_resident_memory_bytes {int(statm.read().split()[1]) * 4096}\n"
     elif kind == "pool":
         with pool:
             time.sleep(0.02)

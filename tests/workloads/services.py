@@ -1,7 +1,10 @@
 """Real services, and the known answer for each of their paths."""
 
+import contextlib
 import socket
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -46,3 +49,16 @@ def arguments(server, path):
     port = free_port()
     query = "?key={n}" if path in ("lru", "declared") else ""
     return ["--url", f"http://127.0.0.1:{port}/{path}{query}", "--", *command(server, port)]
+
+
+@contextlib.contextmanager
+def running(command, port):
+    with subprocess.Popen(command) as server:
+        try:
+            while server.poll() is None:
+                with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.05)
+            yield server
+        finally:
+            server.terminate()

@@ -1,0 +1,150 @@
+"""The findings of imported series: each life, then each series, then the worst of them."""
+
+import dataclasses
+import math
+
+import numpy as np
+import pandas as pd
+
+from leakcheck.analysis import gates
+from leakcheck.analysis.level import too_coarse_for
+from leakcheck.analysis.raw.floors import lives_of
+from leakcheck.analysis.raw.life import Judged, judge_life
+from leakcheck.analysis.rising import doubt_from_limits, is_under
+from leakcheck.analysis.snapshots import DEFAULTS
+from leakcheck.model.findings import Cache, Findings, Leak, Memory, Saturation, Verdict
+from leakcheck.model.records import Notice
+from leakcheck.model.units import HOUR
+from leakcheck.profile import Profile
+from leakcheck.recording import RawSeries, Recording
+
+YOUNG = 0.6  # of another life's length
+FAILING = (Verdict.LEAK, Verdict.INCONCLUSIVE)
+
+
+def _on_its_way(young: Judged, old: Judged) -> bool:
+    """Whether it has yet to reach the plateau that a far longer life had."""
+    under = young.life.floor[-1] <= old.life.floor.max()
+    return bool(under and young.life.span < YOUNG * old.life.span)
+
+
+def _leading(lives: list[Judged]) -> Judged:
+    """The worst life that says anything, and of those the longest."""
+    level = [each for each in lives if each.verdict not in FAILING]
+    telling = [
+        each
+        for each in lives
+        if each in level or not (each.brief or any(_on_its_way(each, other) for other in level))
+    ]
+    return min(telling or lives, key=lambda each: (each.verdict.rank, -each.life.span))
+
+
+def _leak(judged: Judged, reasons: tuple[str, ...], profile: Profile, per_hour: float) -> Memory:
+    rate, limit = judged.rate, profile.gates.max_leak
+    found = Leak(
+        resource="memory",
+        gauge="rss",
+        per_job=rate.rate,
+        bytes_per_job=rate.rate,
+        interval=(max(0.0, rate.low), rate.high),
+        bytes_per_hour=rate.rate * per_hour,
+        driver="unknown",
+        since_job=float(judged.life.time[judged.since]),
+        seconds_to_limit=None,
+    )
+    if limit and is_under(limit, found, rate.high):
+        return Memory(Verdict.STABLE, reasons, tolerated=found, resolution=rate.high)
+    if doubt := doubt_from_limits(found, judged.kept, limit, profile.cache_bound):
+        return Memory(Verdict.INCONCLUSIVE, (*reasons, doubt))
+    return Memory(Verdict.LEAK, reasons, leak=found)
+
+
+def _level(judged: Judged, reasons: tuple[str, ...], profile: Profile, per_hour: float) -> Memory:
+    limit, load, resolution = profile.gates.max_leak, judged.life.load, judged.rate.high
+    if limit and (doubt := too_coarse_for(limit, resolution * (per_hour or 1))):
+        return Memory(Verdict.INCONCLUSIVE, (*reasons, doubt))
+    cache = saturation = None
+    if judged.verdict == Verdict.CACHE:
+        cache = Cache(int(judged.kept), profile.cache_bound, projected=False)
+    if load is not None and (swing := judged.follows_load):
+        saturation = Saturation("load", int(swing), round(load.max()), swing / np.ptp(load), None)
+    return Memory(
+        judged.verdict, reasons, cache=cache, saturation=saturation, resolution=resolution
+    )
+
+
+def _judge(raw: RawSeries, recording: Recording, profile: Profile) -> tuple[Memory, list[Judged]]:
+    clocked, falls = recording.manifest.watched, recording.manifest.falls
+    lives = lives_of(raw, falls and falls == "restarts", clocked)  # type: ignore[arg-type]
+    if not lives.each:
+        return Memory(Verdict.INCONCLUSIVE, ("It only ever reads 0.",)), []
+    # Bonferroni's correction, in deviance: the input has one series' chance of a false alarm.
+    surcharge = 2 * math.log(len(recording.series))
+    judged = [judge_life(life, clocked, surcharge) for life in lives.each]
+    if 2 * sum(each.verdict in FAILING for each in judged) < len(judged):  # unless most agree
+        surcharge += 2 * math.log(len(judged))
+        judged = [
+            judge_life(each.life, clocked, surcharge) if each.verdict in FAILING else each
+            for each in judged
+        ]
+    leading = _leading(judged)
+    reasons: tuple[str, ...] = (leading.reason,)
+    if len(judged) > 1:
+        alike = sum(each.verdict == leading.verdict for each in judged)
+        reasons += (f"That holds in {alike} of {len(judged)} lives, split where memory fell back.",)
+    if leading.verdict == Verdict.LEAK and not lives.certain:
+        doubt = (
+            "That is a leak if the falls are restarts, and none if they are collections or flushes:"
+            " say which with --falls."
+        )
+        return Memory(Verdict.INCONCLUSIVE, (*reasons, doubt)), judged
+    if leading.verdict == Verdict.INCONCLUSIVE:
+        return Memory(Verdict.INCONCLUSIVE, reasons), judged
+    conclude = _leak if leading.verdict == Verdict.LEAK else _level
+    return conclude(leading, reasons, profile, HOUR * clocked), judged
+
+
+def _samples(raw: RawSeries, lives: list[Judged], clocked: bool) -> pd.DataFrame:
+    """The readings of the floor, between the series' own first and last points."""
+    ends = pd.DataFrame({"time": raw.time, "rss": raw.bytes})[raw.bytes > 0] if lives else None
+    floors = [
+        pd.DataFrame({"time": j.life.time, "rss": j.life.floor, "fitted": j.fitted, "life": n})
+        for n, j in enumerate(lives)
+    ]
+    rows = (
+        pd.concat([ends[:1], *floors, ends[-1:]], ignore_index=True)
+        if ends is not None
+        else pd.DataFrame({"time": raw.time[:1], "rss": 0.0, "fitted": np.nan, "life": np.nan})
+    )
+    jobs = 0 if clocked else (rows["time"] - raw.time[0]).round().astype(int)
+    known = {"peak_rss": raw.bytes.max(), "jobs": jobs, **{str(n): rows[n] for n in rows}}
+    return pd.DataFrame(DEFAULTS | known).astype({"fitted": float})
+
+
+def judge_series(recording: Recording, profile: Profile) -> tuple[Recording, Findings]:
+    """Also gives the recording with the worst series first, and its readings as the samples."""
+    results = [(raw, *_judge(raw, recording, profile)) for raw in recording.series]
+
+    def worst_first(
+        result: tuple[RawSeries, Memory, list[Judged]],
+    ) -> tuple[bool, bool, int, float]:
+        _, memory, lives = result
+        size = memory.leak.per_job if memory.leak else memory.cache.bytes if memory.cache else 0
+        over = bool(memory.leak) or size > (profile.cache_bound or math.inf)
+        return all(life.brief for life in lives), not over, memory.verdict.rank, -size
+
+    results.sort(key=worst_first)
+    manifest, (raw, memory, lives) = recording.manifest, results[0]
+    samples, notices = _samples(raw, lives, manifest.watched), list(manifest.notices)
+    if 0 < (brief := sum(worst_first(result)[0] for result in results)) < len(results):
+        unjudged = f"{brief:,} of the series have too few points to judge, and decide nothing."
+        notices.append(Notice("brief_series", unjudged))
+    checks = list(gates.on_memory(memory, samples, profile, manifest.limits))
+    if most := profile.gates.max_peak_memory:
+        peak = max(float(each.bytes.max()) for each in recording.series)
+        checks.append(gates.at_most("peak_memory", most, peak, "B"))
+    verdicts = tuple((each.name, found) for each, found, _ in results)
+    return (
+        dataclasses.replace(recording, samples=samples, series=tuple(r[0] for r in results)),
+        Findings(memory, gates=tuple(checks), notices=tuple(notices), series=verdicts),
+    )

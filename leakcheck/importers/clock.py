@@ -1,0 +1,169 @@
+"""A series' axis: seconds from however its times are spelt, or a count where it has no clock."""
+
+import re
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from leakcheck.importers import columns as naming
+from leakcheck.importers.cells import MILLISECONDS_FROM, Cells, Floats, since_epoch
+from leakcheck.importers.columns import Columns
+from leakcheck.model.errors import UsageError
+from leakcheck.model.units import DAY, DURATIONS, TIME_SPELLINGS
+from leakcheck.profile.schema import SeriesOptions
+
+TIME_OF_DAY = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[AaPp][Mm])?"
+SAMPLE = 200  # cells, to tell what a column holds
+
+
+@dataclass(frozen=True)
+class Axis:
+    values: Floats
+    clocked: bool
+    described: str
+
+
+def _formats(text: "pd.Series[str]") -> list[str]:
+    """Month first and day first, where the spelling leaves that open."""
+    examples = text.iloc[:: max(1, len(text) // 8)].str.replace(r"(?i)pm$", "AM", regex=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that the order asked for does not fit
+        guesses = {guess_datetime_format(e, dayfirst=d) for e in examples for d in (False, True)}
+    found = {
+        g.replace("%H", "%I") if "%p" in g else g for g in guesses if g and not g.startswith("%Y")
+    }
+    return sorted(found)
+
+
+def _dates(cells: Cells, column: int, text: "pd.Series[str]", given: str | None) -> Floats:
+    codes, spellings = pd.factorize(text)
+    distinct = pd.Series(spellings).str.replace("[\\s\u202f]+", " ", regex=True)
+    if not given and distinct.str.fullmatch(TIME_OF_DAY).all():
+        distinct = "2000-01-01 " + distinct.str.replace(",", ".")
+
+    def parse(spelling: str, dayfirst: bool = False) -> Floats:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # that it goes cell by cell
+                moments = pd.to_datetime(
+                    distinct, format=spelling, dayfirst=dayfirst, utc=True, errors="coerce"
+                )
+        except (ValueError, OverflowError, re.error) as error:
+            raise UsageError(f"--date-format: cannot read the dates so: {error}") from None
+        return pd.Series(np.append(since_epoch(moments), np.nan)[codes], text.index)
+
+    readings = [parse(each) for each in ([given] if given else ["ISO8601", *_formats(distinct)])]
+    whole = [each for each in readings if each.count() == text.count()]
+    if not (whole or given):  # spellings that vary from cell to cell
+        year_first = distinct.str.match(r"\d{4}").all()
+        readings = [parse("mixed", dayfirst) for dayfirst in {False, not year_first}]
+        whole = [each for each in readings if each.count() == text.count()]
+    hint = "give --date-format, such as '%d/%m/%Y %H:%M:%S'"
+    if not whole:
+        best = max(readings, key=lambda each: each.count())
+        cells.require(best.isna() & text.notna(), column, f"is not a time: {hint}")
+    for other in whole[1:]:
+        # Within one day, the order of day and month changes no interval.
+        if np.ptp((other - whole[0]).dropna()):
+            cells.require(
+                (other != whole[0]) & text.notna(),
+                column,
+                f"may be day first or month first: {hint}",
+            )
+    return whole[0]
+
+
+def _past_midnight(seconds: Floats) -> Floats:
+    return seconds + DAY * (seconds.ffill().diff() < -DAY / 2).cumsum()
+
+
+def _seconds(cells: Cells, column: int, title: str, options: SeriesOptions) -> tuple[Floats, str]:
+    raw = cells.raw(column)
+    if pd.api.types.is_timedelta64_dtype(raw):
+        return raw.dt.total_seconds(), "durations"
+    if not options.date_format:
+        if (seconds := cells.iso_times(column)) is not None:
+            return seconds, "dates"
+        if _is_numeric(cells, column):
+            numbers, unit = cells.numbers(column), options.time_unit or naming.time_unit_in(title)
+            if unit:
+                return numbers * DURATIONS[unit], unit
+            hint = ": give --time-unit"
+            kind = "epoch time" if numbers.min() >= MILLISECONDS_FROM / 1000 else "s"
+            return cells.epochs(numbers, column, hint), kind
+    text = cells.text(column)
+    seconds = _dates(cells, column, text, options.date_format)
+    return _past_midnight(seconds) if _is_time_of_day(cells, column) else seconds, "dates"
+
+
+def _head(cells: Cells, column: int) -> "pd.Series[str]":
+    return cells.raw(column).dropna().head(SAMPLE).astype(str).str.strip()
+
+
+def _is_numeric(cells: Cells, column: int) -> bool:
+    head = _head(cells, column)
+    dotted_date = head.str.fullmatch(r"\d\d?\.\d\d?\.\d+")
+    return bool(
+        (head.str.fullmatch("[+-]?[\\d.,' \u00a0\u202f]+(?:[eE][+-]?\\d+)?") & ~dotted_date).mean()
+        > 0.5
+    )
+
+
+def _is_time_of_day(cells: Cells, column: int) -> bool:
+    return bool(_head(cells, column).str.fullmatch(TIME_OF_DAY).all())
+
+
+def _clock_columns(cells: Cells, columns: Columns) -> list[int]:
+    titles = columns.titles
+    found = columns.saying(naming.CLOCK, but=naming.DURATION | naming.MEMORY)
+    exact = [
+        n for n in found if set(naming.words_of(titles[n])) <= naming.CLOCK | set(TIME_SPELLINGS)
+    ]
+    only_a_unit = [n for n in columns.free if titles[n].lower() in TIME_SPELLINGS]
+    dated = [n for n in columns.free[:3] if _head(cells, n).str.contains(r"\d:\d\d").all()]
+    return exact or only_a_unit or dated[:1] or found
+
+
+def read_axis(cells: Cells, columns: Columns, options: SeriesOptions) -> Axis:
+    titles = columns.titles
+    found = (
+        columns.named([options.time], "--time") if options.time else _clock_columns(cells, columns)
+    )
+    counters = [
+        n
+        for n in columns.free + found
+        if set(naming.words_of(titles[n])) <= naming.COUNTER and naming.words_of(titles[n])
+    ]
+    if not found and not counters and len(titles) == 2 and titles[0] == "column 1":
+        found = [0]
+    if len(columns.free) == 1 and not found:
+        return Axis(
+            pd.Series(np.arange(len(cells.frame)), cells.frame.index, float),
+            False,
+            "each row as a job",
+        )
+    if counters and (not found or found[0] in counters) and not options.time_unit:
+        column = columns.take(found or counters[:1])[0]
+        return Axis(cells.numbers(column), False, f"{titles[column]!r} as a count of jobs")
+    if not (found := found or counters[:1]):
+        raise columns.unclear("the time", "--time")
+    columns.take(found)
+    of_day = [n for n in found if _is_time_of_day(cells, n)]
+    if (
+        len(found) == 2
+        and len(of_day) == 1
+        and not _is_numeric(cells, date := sum(found) - of_day[0])
+    ):
+        text = cells.text(date) + " " + cells.text(of_day[0])
+        both = f"{titles[date]!r} and {titles[of_day[0]]!r}"
+        return Axis(_dates(cells, date, text, options.date_format), True, f"{both} as dates")
+    first, *others = (_seconds(cells, n, titles[n], options) for n in found)
+    # An elapsed time beside a timestamp says the same, up to its rounding.
+    if any((other - first[0]).std() > max(1, first[0].std() / 100) for other, _ in others):
+        raise columns.unclear("the time", "--time", found)
+    best = max(range(len(found)), key=lambda n: [first, *others][n][0].max())
+    seconds, unit = [first, *others][best]
+    return Axis(seconds, True, f"{titles[found[best]]!r} as {unit if unit != 's' else 'seconds'}")

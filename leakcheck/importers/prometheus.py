@@ -1,0 +1,83 @@
+"""Memory series from Prometheus: a saved reply, or a range query in pages."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from leakcheck.importers.series import Imported, in_order, require_few_enough, unit_of
+from leakcheck.model.errors import UsageError
+from leakcheck.model.units import SIZES, format_duration
+from leakcheck.profile.schema import SeriesOptions
+from leakcheck.sampling.prometheus import Labels, Prometheus, label_of, result_of
+
+PAGE_POINTS = 2_000  # for each series. Its limit is 11,000, and a fleet's replies get large
+USUAL_POINTS, MAX_POINTS = 10_080, 1_000_000  # a week of minutes
+MAX_TOTAL_POINTS = 200_000_000
+ZOOM = 4  # data that fills less than a quarter of the range is asked for again, more finely
+
+
+def _series(pages: Iterable[list[Any]], title: str, unit: str | None, source: str) -> Imported:
+    parts: dict[Labels, list[np.ndarray]] = defaultdict(list)
+    total = 0
+    for result in (result for page in pages for result in page):
+        try:
+            points = np.array(result["values"], dtype=float).reshape(-1, 2)
+            parts[tuple(sorted(result["metric"].items()))].append(points)
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise UsageError(f"{source}: a series is not labels and pairs of numbers.") from None
+        require_few_enough(len(parts), source)
+        if (total := total + len(points)) > MAX_TOTAL_POINTS:
+            raise UsageError(f"{source} has over {MAX_TOTAL_POINTS:,} points: raise --step.")
+    shared = set.intersection(*map(set, parts)) if parts else set()
+    whole = {labels: np.concatenate(pieces) for labels, pieces in parts.items()}
+    whole = {labels: points for labels, points in whole.items() if np.isfinite(points[:, 1]).any()}
+    if not whole:
+        raise UsageError(f"{source}: the query matched no series with a value in that time.")
+    tops = np.array([np.nanmax(points[:, 1]) for points in whole.values()])
+    title = dict(shared).get("__name__", title)
+    unit = unit_of(tops, title, unit, source)
+    series = [
+        in_order(label_of(labels, shared) or title, points[:, 0], points[:, 1] * SIZES[unit])
+        for labels, points in whole.items()
+    ]
+    return Imported(series, True, f"{title!r} in {unit}")
+
+
+def is_reply(data: bytes) -> bool:
+    start = data[:200].lstrip()
+    return start.startswith(b"{") and (
+        b'"resultType"' in start or b'"errorType"' in start or b'"result"' in start
+    )
+
+
+def read_reply(data: bytes, source: str, options: SeriesOptions) -> Imported:
+    return _series([result_of(data, "matrix", source)], "the reply", options.unit, source)
+
+
+def _query(server: Prometheus, start: float, end: float, step: float, unit: str | None) -> Imported:
+    points = int((end - start) // step) + 1
+    if points > MAX_POINTS:
+        raise UsageError(f"That is {points:,} points a series, over {MAX_POINTS:,}: raise --step.")
+    firsts = end - step * np.arange(points - 1, -1, -PAGE_POINTS)
+    pages = (server.range(at, min(end, at + step * (PAGE_POINTS - 1)), step) for at in firsts)
+    found = _series(pages, "the query", unit or server.unit, server.name)
+    read_as = f"{found.read_as}, every {format_duration(step)}"
+    return Imported(found.series, True, read_as)
+
+
+def fetch(url: str, query: str, options: SeriesOptions) -> Imported:
+    server = Prometheus(url, query, options.timeout)
+    end = math.floor(options.until.timestamp() if options.until else time.time())
+    start = end - options.since
+    while True:
+        step = options.step or math.ceil((end - start) / USUAL_POINTS)
+        found = _query(server, start, end, step, options.unit)
+        first = min(each.time[0] for each in found.series) - step
+        last = min(end, max(each.time[-1] for each in found.series) + step)
+        if options.step or step == 1 or ZOOM * (last - first) > end - start:
+            return found
+        start, end = first, last
