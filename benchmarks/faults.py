@@ -51,6 +51,10 @@ class Trial(NamedTuple):
     workload: str
     amount: int = 0  # seconds suspended, KiB of disk, or seconds that the clock steps by
 
+    @property
+    def budget(self):
+        return BUDGET * 2 if self.fault == "clock" else BUDGET  # libfaketime slows start-up
+
 
 def trials(section):
     if section == "kill":
@@ -166,7 +170,7 @@ def problems(trial, result, run):
         yield f"leakcheck failed: {error}"
     elif trial.fault in ("clock", "suspend") and result["verdict"] != "leak":
         yield f"the leak was not found: {error or result['reasons']}"
-    elif trial.fault == "clock" and not 0 < result["horizon"]["seconds"] < BUDGET:
+    elif trial.fault == "clock" and not 0 < result["horizon"]["seconds"] < trial.budget:
         yield f"the horizon is {result['horizon']}"
 
 
@@ -181,7 +185,7 @@ def attempt(trial, folder, seed):
     disk = small_disk(folder, trial.amount) if trial.fault == "disk" else contextlib.nullcontext()
     with disk as prepare:
         controller = psutil.Popen(
-            [*COMMAND, "run", "--json", "--budget", f"{BUDGET}s", "--out", run, *target],
+            [*COMMAND, "run", "--json", "--budget", f"{trial.budget}s", "--out", run, *target],
             env=environment,
             preexec_fn=prepare,
             stdout=subprocess.PIPE,
@@ -190,7 +194,7 @@ def attempt(trial, folder, seed):
         struck = trial.fault == "disk" or strike(trial, controller, folder, random.Random(seed))
         found = [] if struck else ["it ended before the fault"]
         try:
-            printed = controller.communicate(timeout=BUDGET + CLEANUP_SECONDS)[0]
+            printed = controller.communicate(timeout=trial.budget + CLEANUP_SECONDS)[0]
         except subprocess.TimeoutExpired:
             controller.kill()
             printed, found = controller.communicate()[0], ["it did not end"]
