@@ -4,11 +4,8 @@ import contextlib
 import http.server
 import json
 import os
-import socket
-import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import psutil
@@ -160,18 +157,11 @@ def test_a_service_that_cannot_be_measured(script, message):
 
 def test_a_running_service_is_judged_from_outside_and_left_running():
     port = services.free_port()
-    with subprocess.Popen(services.command("sync", port)) as server:
-        try:
-            while server.poll() is None:
-                with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.05)
-            diagnosis = leakcheck.soak(
-                url=f"http://127.0.0.1:{port}/leak", pid=server.pid, budget=12, rate=1000
-            )
-            assert server.poll() is None
-        finally:
-            server.terminate()
+    with services.running(services.command("sync", port), port) as server:
+        diagnosis = leakcheck.soak(
+            url=f"http://127.0.0.1:{port}/leak", pid=server.pid, budget=12, rate=1000
+        )
+        assert server.poll() is None
     result = diagnosis.to_dict()
     assert faults(services.PATHS["leak"], result) == []
     assert "no_collection" in [warning["code"] for warning in result["warnings"]]

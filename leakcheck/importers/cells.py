@@ -128,12 +128,8 @@ class Cells:
 
     def epochs(self, numbers: Floats, name: Column, hint: str = "") -> Floats:
         """Seconds, from epoch seconds, milliseconds, microseconds or nanoseconds."""
-        if (
-            SERIAL_DATES[0]
-            < numbers.min()
-            < min(SERIAL_DATES[1], numbers.max())
-            < numbers.min() + A_MONTH
-        ):
+        first, last = numbers.min(), numbers.max()
+        if SERIAL_DATES[0] < first and last < min(SERIAL_DATES[1], first + A_MONTH):
             self.require(
                 numbers.notna(), name, f"looks like a spreadsheet's date, not epoch seconds{hint}"
             )

@@ -60,7 +60,8 @@ def find_layout(data: bytes, source: str) -> Layout:
     for number, cells in rows.items():
         filled = [cells[n] for n in numeric if n < len(cells) and cells[n]] if numeric else cells
         words = sum(not NUMERIC.match(cell) for cell in filled)
-        if len(cells) == width and not words and len(filled) >= min(2, len(numeric)):
+        enough = len(filled) - words >= min(2, len(numeric))
+        if numeric and len(cells) == width and enough and NUMERIC.match(filled[0]):
             break
         if words >= max(1, most) and (numeric or header is None):
             header, most = number, words

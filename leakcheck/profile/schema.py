@@ -50,6 +50,8 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+SizeUnit = Annotated[str, BeforeValidator(size_unit)]
+TimeUnit = Annotated[str, BeforeValidator(time_unit)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
 Size = Annotated[float, BeforeValidator(parse_size), Field(gt=0)]
 Seconds = Annotated[float, BeforeValidator(parse_duration), Field(gt=0)]
@@ -166,8 +168,8 @@ class SeriesOptions(Section):
     time: str | None = None
     memory: Names = []
     by: Names = []
-    unit: Annotated[str, BeforeValidator(size_unit)] | None = None
-    time_unit: Annotated[str, BeforeValidator(time_unit)] | None = None
+    unit: SizeUnit | None = None
+    time_unit: TimeUnit | None = None
     date_format: str | None = None
     decimal: Literal[".", ","] | None = None
     falls: Literal["restarts", "collections"] | None = None

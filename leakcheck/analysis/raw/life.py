@@ -164,7 +164,7 @@ def judge_life(life: Life, clocked: bool, surcharge: float) -> Judged:
             "Memory rose with the load, which never came back down: a leak and saturation look"
             " alike."
         )
-    elif climbs and lead > -CLOSE_CALL:
+    elif climbs and lead > -CLOSE_CALL * (amount >= GAUGE.least_leak):
         doubt = (
             f"The floor may be rising, by {format_size(amount)} so far: too little or too lately"
             " to be sure."

@@ -37,6 +37,7 @@ NOISES = [(0.0, 0.0)] + [
 NOISES += [(0.995, white) for white in (0.0, 0.01, 0.05)]
 # Noise that wanders can imitate any trend, so it has a price too.
 NOISE_PRICES = np.array([3.0 * (rho > 0.9) for rho, _ in NOISES])
+RIDGE = 1e-12  # with few readings, two terms can be the same
 GRAIN = 16 * KIB  # no fit is credited with more precision than a few pages
 
 
@@ -135,7 +136,8 @@ class Explainer:
         """Under each noise: with these terms, and with each other one added."""
         cross = np.stack([self._cross(j) for j in chosen], axis=1)
         pulls = self._pulls[:, chosen, None]
-        solved = np.linalg.inv(cross[:, :, chosen]) @ np.concatenate([cross, pulls], axis=2)
+        own = cross[:, :, chosen] * (1 + RIDGE * np.eye(len(chosen)))
+        solved = np.linalg.inv(own) @ np.concatenate([cross, pulls], axis=2)
         left = self._total - (pulls * solved[:, :, -1:]).sum(axis=(1, 2))
         norms = self._norms - (cross * solved[:, :, :-1]).sum(axis=1)
         pull = self._pulls - (cross * solved[:, :, -1:]).sum(axis=1)
