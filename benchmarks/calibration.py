@@ -23,19 +23,20 @@ import healthy
 KINDS = Path(__file__).parents[1] / "tests" / "workloads" / "kinds.py"
 MODES = ("run", "soak")
 LEAKING = """import ctypes, itertools, random
-malloc, numbers, kept = ctypes.CDLL(None).malloc, itertools.count(), None
+libc, numbers, kept = ctypes.CDLL(None), itertools.count(), None
 def job():
     global kept
-    sum(range({work}))
+    sum(range(2000))
     if {when}:
         {keep}
 """
 # How to keep something, and the chunk that it takes. glibc adds 8 bytes and rounds up to 16. A pair
 # is 56 bytes in pymalloc's block of 64, and chaining pairs needs no list that grows in stairs.
 CHUNKS = {
-    "malloc24": ("malloc(24)", 32),
-    "malloc200": ("malloc(200)", 208),
-    "malloc5000": ("malloc(5000)", 5008),
+    "malloc24": ("libc.malloc(24)", 32),
+    "malloc200": ("libc.malloc(200)", 208),
+    # Written to, since untouched pages are not resident, and a large leak's rate is RSS's.
+    "strdup5000": ("libc.strdup(b'x' * 4999)", 5008),
     "pair": ("kept = (kept, None)", 64),
     "bytes1000": ("kept = (kept, bytes(1000))", 64 + 1056),
 }
@@ -113,7 +114,7 @@ def intervals(folder):
     for number, (chunk, pattern) in enumerate(itertools.product(CHUNKS, PATTERNS)):
         (keep, size), (when, share) = CHUNKS[chunk], PATTERNS[pattern]
         path = Path(folder, f"{chunk}_{pattern}.py")
-        path.write_text(LEAKING.format(work=2000, when=when, keep=keep))
+        path.write_text(LEAKING.format(when=when, keep=keep))
         mode = MODES[(number + number // len(PATTERNS)) % 2]
         cases.append(Case(f"{path.stem}-{mode}", (mode, f"{path}:job"), size * share))
     results = measure_all(folder, cases)
@@ -136,7 +137,7 @@ def tiny(folder):
 
 def runtimes(folder):
     path = Path(folder, "runtime_leak.py")
-    path.write_text(LEAKING.format(work=2000, when="next(numbers) % 8 == 0", keep="malloc(100)"))
+    path.write_text(LEAKING.format(when="next(numbers) % 8 == 0", keep="libc.malloc(100)"))
     pythons = filter(shutil.which, (f"python3.{minor}" for minor in range(10, 20)))
     setups = [(python, ("--python", python), ()) for python in pythons]
     setups.append(("malloc", (), (("PYTHONMALLOC", "malloc"),)))
