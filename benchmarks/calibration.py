@@ -38,7 +38,8 @@ CHUNKS = {
     # Written to, since untouched pages are not resident, and a large leak's rate is RSS's.
     "strdup5000": ("libc.strdup(b'x' * 4999)", 5008),
     "pair": ("kept = (kept, None)", 64),
-    "bytes1000": ("kept = (kept, bytes(1000))", 64 + 1056),
+    # The call comes first: a change of thread during it would lose a link of the chain.
+    "bytes1000": ("kept = (bytes(1000), kept)", 64 + 1056),
 }
 # When to keep it, and for what share of the jobs.
 PATTERNS = {
