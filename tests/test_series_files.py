@@ -50,6 +50,8 @@ FORMS = {
     "no header": csv(CLEAN, header=False),
     "with an index": CLEAN.to_csv(),
     "json lines": CLEAN.to_json(orient="records", lines=True),
+    "json array": CLEAN.to_json(orient="records", indent=1),
+    "a row of units": csv({"t": ["s", *SECONDS], "rss": ["MiB", *MIBS]}),
     "parquet": CLEAN.to_parquet(),
     "newest first": csv(CLEAN[::-1]),
     "torn": csv(CLEAN) + "17900",
@@ -135,8 +137,10 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(text, option, value)
         ("time,mem\n1,5 MiB\n2,5 MiB\n3,7\n", "line 4.*unit"),
         ('{"status":"error","errorType":"bad_data","error":"no good"}', "no good"),
         ('{"status":"success","data":{"resultType":"matrix","result":[]}}', "no series"),
+        (csv(pd.concat([CLEAN, CLEAN.assign(rss_bytes=MIB)])), "--by"),
         ("PAR1 and no more", "Parquet"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_a_bad_file_names_the_cause(text, message):
     with pytest.raises(leakcheck.UsageError, match=message):

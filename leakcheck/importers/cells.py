@@ -19,8 +19,8 @@ ZONE = r"(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
 SERIAL_DATES, A_MONTH = (40_000, 60_000), 31  # in days since 1900: the years 2009 to 2064
 MILLISECONDS_FROM = 1e11  # as seconds, that would be in the year 5138; finer units likewise
 SPACING = "[\\s'\u2019\u00a0\u202f]"  # between groups of digits
-GROUPED = r"[1-9]\d{{0,2}}(?:\{0}\d{{3}})+"
-NUMBER = r"[+-]?(?:(?:\d+|" + GROUPED + r")(?:\{1}\d*)?|\{1}\d+)(?:[eE][+-]?\d+)?"
+GROUPED = r"[1-9][0-9]{{0,2}}(?:\{0}[0-9]{{3}})+"
+NUMBER = r"[+-]?(?:(?:[0-9]+|" + GROUPED + r")(?:\{1}[0-9]*)?|\{1}[0-9]+)(?:[eE][+-]?[0-9]+)?"
 OTHER_MARK = {".": ",", ",": "."}
 
 Column: TypeAlias = str | int  # a name, however it is spelt, or a position

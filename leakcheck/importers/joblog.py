@@ -50,6 +50,7 @@ def _rows(cells: Cells, source: str) -> pd.DataFrame:
             raise UsageError(f"{source} is not a job log: it has no {name!r} field.{near}")
     ids = cells.raw("id")
     cells.require(ids.isna(), "id", "is missing")
+    cells.require(ids[-1:].astype(str).str.lower() == "total", "id", "is a row of totals")
     times = {time: cells.times(f"{time}at") for time in TIMES}
     enqueued, started, finished = times.values()
     cells.require(enqueued.isna() & started.isna(), "enqueuedat", "is missing")

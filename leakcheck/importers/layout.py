@@ -6,9 +6,11 @@ import statistics
 from typing import NamedTuple
 
 from leakcheck.model.errors import UsageError
+from leakcheck.model.units import SIZE_SPELLINGS, TIME_SPELLINGS
 
 HEAD_BYTES, HEAD_LINES = 2**21, 80  # where the header has to be
 DELIMITERS = "\t;|, "  # in order of precedence: the last two occur inside cells
+UNITS = {"", "-", "%", *SIZE_SPELLINGS, *TIME_SPELLINGS}  # in a row under the header
 NUMERIC = re.compile(r"\s*(?:[+-]?\.?\d|[A-Za-z]{3,9}\.?,? \d)")  # numbers and dates start so
 
 
@@ -63,7 +65,11 @@ def find_layout(data: bytes, source: str) -> Layout:
         enough = len(filled) - words >= min(2, len(numeric))
         if numeric and len(cells) == width and enough and NUMERIC.match(filled[0]):
             break
-        if words >= max(1, most) and (numeric or header is None):
+        if header is not None and all(cell.strip("()[]").lower() in UNITS for cell in cells):
+            units = [f" ({cell})" * (cell not in ("", "-", "s")) for cell in cells]
+            rows[number] = [name + unit for name, unit in zip(rows[header], units, strict=False)]
+            header = number
+        elif words >= max(1, most) and (numeric or header is None):
             header, most = number, words
     if header is None:
         return Layout(delimiter, [f"column {n + 1}" for n in range(width)], 0, 0)

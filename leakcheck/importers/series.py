@@ -25,6 +25,7 @@ MAX_SERIES = 20_000
 PAGE = 4 * KIB
 SURELY_BYTES = 10**7  # as KiB, the next likeliest unit, that would be 10 GB
 REPEATS = 0.25  # of the rows; more that share their time with another are several series
+APART = 3
 
 Rows = NDArray[np.intp] | slice
 Groups = dict[str, Rows]
@@ -217,9 +218,23 @@ class _Reader:
         return "; ".join(parts)
 
 
+def _is_several(raw: RawSeries) -> bool:
+    """Whether points at one time differ far more than one time does from the next."""
+    starts = np.flatnonzero(np.diff(raw.time, prepend=-np.inf))
+    if len(starts) > (1 - REPEATS) * len(raw.time) or len(starts) < 2:
+        return False
+    low, high = (each.reduceat(raw.bytes, starts) for each in (np.minimum, np.maximum))
+    return bool(np.median(high - low) > MIB + APART * np.median(np.abs(np.diff(low))))
+
+
 def read_series(table: Table, options: SeriesOptions) -> Imported:
     reader = _Reader(table, options)
     if not (series := list(reader.series())):
         raise UsageError(f"{table.source} holds no reading of memory.")
+    if any(map(_is_several, series)):
+        raise UsageError(
+            f"{table.source} has several readings far apart at each time. If they are of several"
+            " processes, name the column that tells them apart with --by; if not, give finer times."
+        )
     counts = reader.cells.counts + Counter({"torn last lines, left out": table.torn})
     return Imported(series, reader.axis.clocked, reader.described(), counts)

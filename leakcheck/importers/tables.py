@@ -20,6 +20,7 @@ from leakcheck.model.errors import UsageError
 from leakcheck.model.units import GIB, format_size
 
 MAX_BYTES = 4 * GIB
+PARQUET = b"PAR1"
 BLOCK_BYTES = 2**24
 HEAD_BYTES = 2**20  # where the first object of JSON Lines has to end
 
@@ -81,9 +82,16 @@ def _json_lines(data: bytes, path: Path) -> Table:
     return Table(frame, str(path), path, torn=torn)
 
 
+def _json_array(data: bytes, path: Path) -> Table:
+    try:
+        return Table(pd.json_normalize(json.loads(data)), str(path))
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise UsageError(f"{path} is not a JSON array of objects: {error}") from None
+
+
 def _csv(data: bytes, path: Path) -> Table:
     delimiter, names, skipped, start = find_layout(data, str(path))
-    body = data[start:] if b"\n" in data else data[start:].replace(b"\r", b"\n")
+    body = data[start:]
     if delimiter == " ":
         body, delimiter = b"\n".join(b"\t".join(row.split()) for row in body.split(b"\n")), "\t"
     last = body[body.rfind(b"\n") + 1 :]
@@ -119,34 +127,37 @@ def from_frame(frame: pd.DataFrame, source: str = "The DataFrame") -> Table:
     return Table(frame.reset_index(drop=repeated or not telling), source)
 
 
-def read_bytes(path: Path) -> bytes:
-    """Unzipped, and with text in UTF-8."""
-    try:
-        if path.stat().st_size <= MAX_BYTES:
-            with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-                chunks = iter(lambda: file.read(BLOCK_BYTES), b"")
-                data = b"".join(itertools.islice(chunks, MAX_BYTES // BLOCK_BYTES))
-                if not file.read(1):
-                    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # for Excel
-                    return (
-                        data.decode("utf-16").encode()
-                        if wide
-                        else data.removeprefix(codecs.BOM_UTF8)
-                    )
-    except (OSError, EOFError, UnicodeError, zlib.error) as error:
-        raise UsageError(
-            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."
-        ) from None
+def _unzipped(path: Path) -> bytes:
+    if path.stat().st_size <= MAX_BYTES:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+            blocks = iter(lambda: file.read(BLOCK_BYTES), b"")
+            data = b"".join(itertools.islice(blocks, MAX_BYTES // BLOCK_BYTES))
+            if not file.read(1):
+                return data
     raise UsageError(f"{path} holds more than the limit of {format_size(MAX_BYTES)}.")
 
 
+def read_bytes(path: Path) -> bytes:
+    """Unzipped, and with text in UTF-8. Grafana's export for Excel is UTF-16."""
+    try:
+        data = _unzipped(path).removeprefix(codecs.BOM_UTF8)
+        data = data.decode("utf-16").encode() if data.startswith(codecs.BOM_UTF16_LE) else data
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        why = getattr(error, "strerror", None) or error
+        raise UsageError(f"Cannot read {path}: {why}.") from None
+    return data if b"\n" in data or data.startswith(PARQUET) else data.replace(b"\r", b"\n")
+
+
 def parse_table(data: bytes, path: Path) -> Table:
-    if data.startswith(b"PAR1"):
+    if data.startswith(PARQUET):
         try:
             return from_frame(pd.read_parquet(io.BytesIO(data)), str(path))
         except (pa.ArrowException, OSError, ValueError) as error:
             raise UsageError(f"{path} is not whole Parquet: {error}") from None
-    return _json_lines(data, path) if data[:HEAD_BYTES].lstrip()[:1] == b"{" else _csv(data, path)
+    start = b"".join(data[:200].split())
+    if start.startswith(b"[{"):
+        return _json_array(data, path)
+    return _json_lines(data, path) if start.startswith(b"{") else _csv(data, path)
 
 
 def read_table(path: Path) -> Table:
