@@ -1,5 +1,6 @@
 """leakcheck from Python."""
 
+import errno
 import shutil
 import time
 from collections.abc import Callable
@@ -182,6 +183,12 @@ def diagnose(
         if was_empty and folder.is_dir():  # so that the corrected command can use the same --out
             shutil.rmtree(folder, ignore_errors=True)
         raise
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise UsageError(
+            f"Cannot write to {folder}: {error.strerror}. Free some space, or use --out."
+        ) from None
     except KeyboardInterrupt:
         if (folder / MANIFEST).exists():
             raise Interrupted(folder) from None

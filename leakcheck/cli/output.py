@@ -100,7 +100,8 @@ def diagnose_with_picture(mode: str, target: str | None, **options: Any) -> api.
         diagnosis = api.diagnose(mode, target, on_progress=on_progress, **options)
     if diagnosis.verdict:
         loading.join()
-        diagnosis.plot().savefig(diagnosis.folder / PICTURE, dpi=110)
+        with contextlib.suppress(OSError):  # a full disk is no reason to lose the verdict
+            diagnosis.plot().savefig(diagnosis.folder / PICTURE, dpi=110)
     return diagnosis
 
 

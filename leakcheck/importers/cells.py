@@ -1,6 +1,7 @@
 """A table's columns as numbers, times and words. A bad cell's error names its line and field."""
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Collection
 from typing import Any, TypeAlias
@@ -21,6 +22,7 @@ MILLISECONDS_FROM = 1e11  # as seconds, that would be in the year 5138; finer un
 SPACING = "[\\s'\u2019\u00a0\u202f]"  # between groups of digits
 GROUPED = r"[1-9][0-9]{{0,2}}(?:\{0}[0-9]{{3}})+"
 NUMBER = r"[+-]?(?:(?:[0-9]+|" + GROUPED + r")(?:\{1}[0-9]*)?|\{1}[0-9]+)(?:[eE][+-]?[0-9]+)?"
+WITH_UNIT = re.compile(r"[\d\s.,]+([A-Za-z]+)\s*")
 OTHER_MARK = {".": ",", ",": "."}
 
 Column: TypeAlias = str | int  # a name, however it is spelt, or a position
@@ -99,9 +101,8 @@ class Cells:
         return self._all_read(self.as_numbers(name), name, "is not a number")
 
     def has_units(self, name: Column) -> bool:
-        first = self.raw(name).head(1000).dropna().head(20).astype(str)
-        units = first.str.extract(r"^[\d\s.,]+?\s*([A-Za-z]+)\s*$")[0].str.lower()
-        return bool(units.isin(SIZE_SPELLINGS).any())
+        found = (WITH_UNIT.fullmatch(str(cell)) for cell in self.raw(name).dropna().head(20))
+        return any(match and match[1].lower() in SIZE_SPELLINGS for match in found)
 
     def sizes(self, name: Column) -> Floats:
         """Bytes, from cells that each have a unit."""

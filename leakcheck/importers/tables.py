@@ -94,6 +94,12 @@ def _csv(data: bytes, path: Path) -> Table:
     body = data[start:]
     if delimiter == " ":
         body, delimiter = b"\n".join(b"\t".join(row.split()) for row in body.split(b"\n")), "\t"
+    if not body.isascii():
+        try:
+            body.decode()
+        except UnicodeDecodeError as error:
+            line = skipped + 1 + body.count(b"\n", 0, error.start)
+            raise UsageError(f"{path}, line {line}: not UTF-8. Save it as CSV UTF-8.") from None
     last = body[body.rfind(b"\n") + 1 :]
     torn = bool(last.strip()) and last.count(delimiter.encode()) < len(names) - 1
     numbered = [str(number) for number in range(len(names))]

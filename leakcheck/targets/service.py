@@ -80,11 +80,11 @@ class ServiceTarget(ProcessTarget, Driven):
                 f"{self._host} is not this machine, so its processes cannot be measured."
             )
         for address in addresses:
-            owners = sockets.listeners(address, self._port, self.tree.pids())
+            owners = sockets.listeners(address, self._port, ours := self.tree.pids())
             # An unnamed owner may be a socket opened while the list was being made.
             if None in owners:
-                owners = sockets.listeners(address, self._port, self.tree.pids())
-            if strangers := owners - self.tree.pids():
+                owners = sockets.listeners(address, self._port, ours := self.tree.pids())
+            if strangers := owners - ours - self.tree.pids():  # workers come and go meanwhile
                 who = ", ".join(
                     f"process {pid}" if pid else "another user's process" for pid in strangers
                 )

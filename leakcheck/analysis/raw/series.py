@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from leakcheck.analysis import gates
 from leakcheck.analysis.level import too_coarse_for
@@ -123,7 +124,8 @@ def _samples(raw: RawSeries, lives: list[Judged], clocked: bool) -> pd.DataFrame
 
 def judge_series(recording: Recording, profile: Profile) -> tuple[Recording, Findings]:
     """Also gives the recording with the worst series first, and its readings as the samples."""
-    results = [(raw, *_judge(raw, recording, profile)) for raw in recording.series]
+    with threadpool_limits(1, "blas"):  # on matrices this small, its threads only spin
+        results = [(raw, *_judge(raw, recording, profile)) for raw in recording.series]
 
     def worst_first(
         result: tuple[RawSeries, Memory, list[Judged]],
