@@ -70,6 +70,10 @@ FORMS = {
     "grafana": "sep=,\n" + csv(GRAFANA),
     "grafana for excel": csv(GRAFANA, sep="\t").encode("utf-16"),
     "grafana unformatted": csv({"Time": CLEAN["time"] * 1000, '{pod="a"}': CLEAN["rss_bytes"]}),
+    **{
+        f"a pod named {pod}": csv({"Time": DATES, pod: CLEAN["rss_bytes"]})
+        for pod in ("read-replica-0", "shop-gb", "api-7d9f-x4gb2")
+    },
     "metrics in rows": csv(CLEAN.assign(cpu_percent=50).melt("time", var_name="metric")),
 }
 

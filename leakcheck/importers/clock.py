@@ -16,6 +16,8 @@ from leakcheck.model.units import DAY, DURATIONS, TIME_SPELLINGS
 from leakcheck.profile.schema import SeriesOptions
 
 TIME_OF_DAY = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[AaPp][Mm])?"
+DIGITS = "[+-]?[\\d.,' \u00a0\u202f]+(?:[eE][+-]?\\d+)?"
+DOTTED_DATE = r"\d\d?\.\d\d?\.\d+"
 SAMPLE = 200  # cells, to tell what a column holds
 
 
@@ -105,11 +107,7 @@ def _head(cells: Cells, column: int) -> "pd.Series[str]":
 
 def _is_numeric(cells: Cells, column: int) -> bool:
     head = _head(cells, column)
-    dotted_date = head.str.fullmatch(r"\d\d?\.\d\d?\.\d+")
-    return bool(
-        (head.str.fullmatch("[+-]?[\\d.,' \u00a0\u202f]+(?:[eE][+-]?\\d+)?") & ~dotted_date).mean()
-        > 0.5
-    )
+    return bool((head.str.fullmatch(DIGITS) & ~head.str.fullmatch(DOTTED_DATE)).mean() > 0.5)
 
 
 def _is_time_of_day(cells: Cells, column: int) -> bool:
@@ -118,52 +116,43 @@ def _is_time_of_day(cells: Cells, column: int) -> bool:
 
 def _clock_columns(cells: Cells, columns: Columns) -> list[int]:
     titles = columns.titles
+    if titles == ["column 1", "column 2"]:  # with no header
+        return [0]
     found = columns.saying(naming.CLOCK, but=naming.DURATION | naming.MEMORY)
-    exact = [
-        n for n in found if set(naming.words_of(titles[n])) <= naming.CLOCK | set(TIME_SPELLINGS)
-    ]
+    exact = [n for n in found if naming.says_only(titles[n], {*naming.CLOCK, *TIME_SPELLINGS})]
     only_a_unit = [n for n in columns.free if titles[n].lower() in TIME_SPELLINGS]
     dated = [n for n in columns.free[:3] if _head(cells, n).str.contains(r"\d:\d\d").all()]
-    return exact or only_a_unit or dated[:1] or found
+    counters = [n for n in columns.free if naming.says_only(titles[n], naming.COUNTER)]
+    return exact or only_a_unit or dated[:1] or found or counters[:1]
+
+
+def _one_clock(cells: Cells, columns: Columns, found: list[int], options: SeriesOptions) -> Axis:
+    """Of several that agree, as an elapsed time and a timestamp do, the one with a date."""
+    read = {n: _seconds(cells, n, columns.titles[n], options) for n in found}
+    best = max(found, key=lambda n: read[n][0].max())
+    seconds, unit = read[best]
+    rounding = max(1, seconds.std() / 100)
+    if any((other - seconds).std() > rounding for other, _ in read.values()):
+        raise columns.unclear("the time", "--time", found)
+    return Axis(seconds, True, f"{columns.titles[best]!r} as {'seconds' if unit == 's' else unit}")
 
 
 def read_axis(cells: Cells, columns: Columns, options: SeriesOptions) -> Axis:
-    titles = columns.titles
-    found = (
-        columns.named([options.time], "--time") if options.time else _clock_columns(cells, columns)
-    )
-    counters = [
-        n
-        for n in columns.free + found
-        if set(naming.words_of(titles[n])) <= naming.COUNTER and naming.words_of(titles[n])
-    ]
-    if not found and not counters and len(titles) == 2 and titles[0] == "column 1":
-        found = [0]
-    if len(columns.free) == 1 and not found:
-        return Axis(
-            pd.Series(np.arange(len(cells.frame)), cells.frame.index, float),
-            False,
-            "each row as a job",
-        )
-    if counters and (not found or found[0] in counters) and not options.time_unit:
-        column = columns.take(found or counters[:1])[0]
-        return Axis(cells.numbers(column), False, f"{titles[column]!r} as a count of jobs")
-    if not (found := found or counters[:1]):
-        raise columns.unclear("the time", "--time")
-    columns.take(found)
-    of_day = [n for n in found if _is_time_of_day(cells, n)]
-    if (
-        len(found) == 2
-        and len(of_day) == 1
-        and not _is_numeric(cells, date := sum(found) - of_day[0])
+    given = columns.named([options.time], "--time") if options.time else []
+    if not (found := given or columns.take(_clock_columns(cells, columns))):
+        if len(columns.titles) > 1:
+            raise columns.unclear("the time", "--time")
+        rows = pd.Series(np.arange(len(cells.frame)), cells.frame.index, float)
+        return Axis(rows, False, "each row as a job")
+    titles = [columns.titles[n] for n in found]
+    if naming.says_only(titles[0], naming.COUNTER) and not options.time_unit:
+        return Axis(cells.numbers(found[0]), False, f"{titles[0]!r} as a count of jobs")
+    date, hour = sorted((found[0], found[-1]), key=lambda n: _is_time_of_day(cells, n))
+    if _is_time_of_day(cells, hour) and not (
+        _is_time_of_day(cells, date) or _is_numeric(cells, date)
     ):
-        text = cells.text(date) + " " + cells.text(of_day[0])
-        both = f"{titles[date]!r} and {titles[of_day[0]]!r}"
-        return Axis(_dates(cells, date, text, options.date_format), True, f"{both} as dates")
-    first, *others = (_seconds(cells, n, titles[n], options) for n in found)
-    # An elapsed time beside a timestamp says the same, up to its rounding.
-    if any((other - first[0]).std() > max(1, first[0].std() / 100) for other, _ in others):
-        raise columns.unclear("the time", "--time", found)
-    best = max(range(len(found)), key=lambda n: [first, *others][n][0].max())
-    seconds, unit = [first, *others][best]
-    return Axis(seconds, True, f"{titles[found[best]]!r} as {unit if unit != 's' else 'seconds'}")
+        seconds = _dates(
+            cells, date, cells.text(date) + " " + cells.text(hour), options.date_format
+        )
+        return Axis(seconds, True, f"{naming.listed(titles)} as dates")
+    return _one_clock(cells, columns, found, options)

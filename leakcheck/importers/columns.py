@@ -1,4 +1,4 @@
-"""Which of a table's columns hold the time, the memory, the load and the series' names."""
+"""What a column's name says, and which of a table's columns are still free."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -18,7 +18,7 @@ COUNTER = _vocabulary("sample iteration iter step cycle round n i index job jobs
 DURATION = _vocabulary("cpu response gc pause user system wait")  # a time, but not the time
 MEMORY = _vocabulary("rss vmrss mem memory ram heap resident pss uss real working footprint")
 VIRTUAL = _vocabulary("virtual vms vsz vsize vmsize virt")
-LOAD = _vocabulary("load users user vus concurrency rps qps connections inflight throughput")
+LOAD = _vocabulary("load users vus concurrency rps qps connections inflight throughput")
 NAMES = _vocabulary(
     "pid process name pod host hostname instance container worker series service node metric"
     " label app id namespace server"
@@ -29,27 +29,32 @@ OTHER = _vocabulary(
     " count total fd fds threads nproc latency requests errors gen peak"
 )
 VALUE = _vocabulary("value values val y usage")
-LOAD_VALUE = LOAD | VALUE | {"requests", "count"}
+METRIC_WORDS = OTHER | MEMORY | CLOCK | VALUE | {*SIZE_SPELLINGS, *TIME_SPELLINGS}
 SHOWN = 8
 
 
 def words_of(name: object) -> list[str]:
-    """Without the labels that follow a metric's name."""
-    text = re.sub(
-        r"(?i)(?<![a-z])[kmgt]ib|(?-i:[KMGT]iB|kB)", lambda unit: f" {unit[0].lower()}", str(name)
-    )
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text.partition("{")[0])
-    return re.findall(r"[a-z]+|%", spaced.lower())
+    """Without the labels that follow a metric's name. A pod's hash stays one word."""
+    text = re.sub(r"[KMGT]iB|kB", lambda unit: f" {unit[0].lower()}", str(name).partition("{")[0])
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
+    return re.findall(r"[a-z0-9]+|%", spaced.lower())
 
 
 def says(name: object, vocabulary: Collection[str]) -> bool:
     return any(word in vocabulary for word in words_of(name))
 
 
+def says_only(name: object, vocabulary: Collection[str]) -> bool:
+    return bool(words := words_of(name)) and all(word in vocabulary for word in words)
+
+
 def size_unit_in(name: object) -> str | None:
-    """A lone `b` is a unit only in brackets: `pod-b` has none."""
-    words = [word for word in words_of(name) if len(word) > 2 or word in ("kb", "mb", "gb")]
-    words += re.findall(r"[(\[](\w+)[)\]]", str(name).lower())
+    """`pod-b` and `shop-gb` name no unit; `used_gb` and `RSS (B)` do."""
+    text = str(name).partition("{")[0].lower()
+    words = [
+        w for w in words_of(name) if len(w) > 1 and (f"-{w}" not in text or says(name, MEMORY))
+    ]
+    words += re.findall(r"[(\[](\w+)[)\]]", text)
     return next((SIZE_SPELLINGS[word] for word in reversed(words) if word in SIZE_SPELLINGS), None)
 
 

@@ -10,7 +10,7 @@ from leakcheck.importers import columns as naming
 from leakcheck.importers.cells import Cells
 from leakcheck.importers.clock import read_axis
 from leakcheck.importers.columns import Columns
-from leakcheck.importers.series import Imported, in_order
+from leakcheck.importers.imported import Imported, in_order
 from leakcheck.importers.tables import Table, from_frame, read_table
 from leakcheck.model.errors import UsageError
 from leakcheck.model.units import format_duration

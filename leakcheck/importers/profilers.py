@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from leakcheck.importers.series import Imported, in_order, read_series
+from leakcheck.importers.imported import Imported, in_order
+from leakcheck.importers.series import read_series
 from leakcheck.importers.tables import Table
 from leakcheck.model.errors import UsageError
 from leakcheck.model.units import MIB

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from leakcheck.importers.series import Imported, in_order, require_few_enough, unit_of
+from leakcheck.importers.imported import Imported, in_order, require_few_enough, unit_of
 from leakcheck.model.errors import UsageError
 from leakcheck.model.units import SIZES, format_duration
 from leakcheck.profile.schema import SeriesOptions

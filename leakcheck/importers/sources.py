@@ -6,12 +6,14 @@ from pathlib import Path
 import pandas as pd
 
 from leakcheck.importers import joblog, profilers, prometheus
+from leakcheck.importers.imported import Imported
 from leakcheck.importers.load import with_load
-from leakcheck.importers.series import Imported, read_series
+from leakcheck.importers.series import read_series
 from leakcheck.importers.tables import Table, from_frame, key, parse_table, read_bytes, read_table
 from leakcheck.model.errors import UsageError
 from leakcheck.model.records import Ending, Manifest, Notice
 from leakcheck.profile import Profile
+from leakcheck.profile.schema import SeriesOptions
 from leakcheck.recording import Recording, empty_table
 
 Source = Path | pd.DataFrame
@@ -39,32 +41,33 @@ def _of_series(found: Imported, name: str, profile: Profile, load: Source | None
     return Recording(Path(), manifest, *tables, series=tuple(found.series))
 
 
-def _read(source: Source, profile: Profile, load: Source | None) -> Imported | list[Table]:
+def _earlier_rows(log: Path) -> list[Table]:
+    older = log.with_name(f"{log.name}.1")  # where the recorder moves a full file
+    return [read_table(older)] if older.is_file() and older.stat().st_size else []
+
+
+def _read(source: Source, options: SeriesOptions) -> Imported | list[Table]:
     """A memory series, or the tables of a job log."""
-    # The load's own file is the one that has its column.
-    options = (
-        profile.series if load is None else profile.series.model_copy(update={"load_column": None})
-    )
     if isinstance(source, pd.DataFrame):
-        tables = [from_frame(source)]
+        table = from_frame(source)
+    elif not (data := read_bytes(source)) and (earlier := _earlier_rows(source)):
+        return earlier
+    elif prometheus.is_reply(data):
+        return prometheus.read_reply(data, str(source), options)
+    elif profilers.MPROF_START.match(data):
+        return profilers.read_mprof(data, source)
     else:
-        data, older = read_bytes(source), source.with_name(f"{source.name}.1")
-        if prometheus.is_reply(data):
-            return prometheus.read_reply(data, str(source), options)
-        if profilers.MPROF_START.match(data):
-            return profilers.read_mprof(data, source)
-        # That is where the recorder moves a full file.
-        tables = [read_table(older)] if older.is_file() and older.stat().st_size else []
-        if data or not tables:
-            tables.append(parse_table(profilers.with_plain_header(data), source))
-    names = set(map(key, tables[-1].frame.columns))
+        table = parse_table(profilers.with_plain_header(data), source)
+    names = set(map(key, table.frame.columns))
     if names & joblog.MARKS and not options.memory:
-        return tables
-    return (profilers.read_psrecord if "memreal" in names else read_series)(tables[-1], options)
+        return [*_earlier_rows(source), table] if isinstance(source, Path) else [table]
+    return (profilers.read_psrecord if "memreal" in names else read_series)(table, options)
 
 
 def read_source(source: Source, profile: Profile, load: Source | None) -> Recording:
-    found, path = _read(source, profile, load), source if isinstance(source, Path) else Path()
+    # With a file of the load, --load-column is that file's.
+    options = profile.series.model_copy(update={} if load is None else {"load_column": None})
+    found, path = _read(source, options), source if isinstance(source, Path) else Path()
     name = path.name or "DataFrame"
     if isinstance(found, Imported):
         return _of_series(found, name, profile, load)

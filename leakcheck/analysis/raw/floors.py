@@ -142,7 +142,7 @@ def _before_the_exit(raw: RawSeries) -> RawSeries:
     peak = int(raw.bytes.argmax())
     if not len(raw.time) - max(3, EXIT * len(raw.time)) <= peak + 1 < len(raw.time):
         return raw
-    fell = raw.bytes[peak] - raw.bytes[-1] > _least_fall(raw.bytes)
+    fell = np.median(raw.bytes) - raw.bytes[-1] > _least_fall(raw.bytes) / 2
     return raw.take(np.arange(peak + 1)) if fell else raw
 
 

@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_limits
 from leakcheck.analysis import gates
 from leakcheck.analysis.level import too_coarse_for
 from leakcheck.analysis.raw.floors import lives_of
-from leakcheck.analysis.raw.life import Judged, judge_life
+from leakcheck.analysis.raw.level import Judged
+from leakcheck.analysis.raw.life import judge_life
 from leakcheck.analysis.rising import doubt_from_limits, is_under
 from leakcheck.analysis.snapshots import DEFAULTS
 from leakcheck.model.findings import Cache, Findings, Leak, Memory, Saturation, Verdict

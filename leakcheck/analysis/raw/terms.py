@@ -50,6 +50,10 @@ class Model:
     growth_from: int
     noise: float
 
+    @property
+    def fitted(self) -> Series:
+        return np.asarray(np.sum(list(self.parts.values()), axis=0))
+
 
 @functools.lru_cache(maxsize=4)
 def _whiteners(places: tuple[float, ...]) -> Series:

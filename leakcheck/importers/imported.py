@@ -1,0 +1,55 @@
+"""What every reader of memory series gives, and the checks that they share."""
+
+import dataclasses
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakcheck.analysis.fit import Series
+from leakcheck.importers import columns as naming
+from leakcheck.model.errors import UsageError
+from leakcheck.model.units import KIB, MIB
+from leakcheck.recording import RawSeries
+
+MAX_SERIES = 20_000
+PAGE = 4 * KIB
+SURELY_BYTES = 10**7  # as KiB, the next likeliest unit, that would be 10 GB
+
+
+@dataclass(frozen=True)
+class Imported:
+    series: list[RawSeries]
+    clocked: bool
+    read_as: str
+    counts: Counter[str] = dataclasses.field(default_factory=Counter)
+    one_process: bool = False  # so that no fall is a restart
+
+
+def must_be_bytes(values: Series) -> bool:
+    values = values[np.isfinite(values)]
+    top = values.max(initial=0)
+    pages_in_kib = not (values % 4).any() and (values % 8).any()
+    return bool(
+        (top >= MIB and not (values % PAGE).any()) or (top >= SURELY_BYTES and not pages_in_kib)
+    )
+
+
+def unit_of(values: Series, title: str, given: str | None, source: str) -> str:
+    if unit := given or naming.size_unit_in(title) or ("B" if must_be_bytes(values) else None):
+        return unit
+    raise UsageError(
+        f"{source}: {title!r} names no unit, and its values, up to"
+        f" {np.nanmax(values, initial=0):,.6g},"
+        " do not settle it. Give --unit B, KiB, MiB or GiB."
+    )
+
+
+def require_few_enough(count: int, source: str) -> None:
+    if count > MAX_SERIES:
+        raise UsageError(f"{source} holds {count:,} series, over the limit of {MAX_SERIES:,}.")
+
+
+def in_order(name: str, time: Series, values: Series, load: Series | None = None) -> RawSeries:
+    kept = np.flatnonzero(np.isfinite(values))
+    return RawSeries(name, time, values, load).take(kept[np.argsort(time[kept], kind="stable")])
