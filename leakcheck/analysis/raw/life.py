@@ -44,6 +44,17 @@ def _sharp_leak(life: Life) -> Judged | None:
     return _leak(life, found, rise.start, line, "all along and without slowing")
 
 
+def _keeps_its_pace(life: Life, growing: Model) -> bool:
+    """A line can stand in for a warm-up's tail, and then the last half does not follow it."""
+    late = slice(shape.index_at(life.time, shape.WARM_UP_ENDS[-1]), None)
+    x = life.time[late] - life.time[0]
+    missed, claimed = (
+        np.polyfit(x, y[late], 1)[0]
+        for y in (growing.fitted - life.floor, growing.parts[Term.GROWTH])
+    )
+    return bool(missed < claimed / 2 or not growing.parts[Term.BEND].any())
+
+
 def _judge_by_fit(life: Life, bounded: Model, growing: Model, ramp: float) -> Judged:
     lead, growth = bounded.score - growing.score, growing.parts[Term.GROWTH]
     start = shape.index_at(life.time, shape.WARM_UP_ENDS[0])
@@ -52,7 +63,8 @@ def _judge_by_fit(life: Life, bounded: Model, growing: Model, ramp: float) -> Ju
     enough, stays = amount >= GAUGE.least_leak, lasting[-1] - lasting[start] > amount / 2
     climbs = stays and amount >= SUSPICIOUS_CREEP * GAUGE.least_leak
     early = growing.growth_from <= shape.index_at(life.time, LAST_PART)
-    if lead > 0 and enough and stays and early and ramp < LOAD_ONLY_ROSE:
+    steady = stays and early and _keeps_its_pace(life, growing)
+    if lead > 0 and enough and steady and ramp < LOAD_ONLY_ROSE:
         found = Slope(*(each / life.span for each in growing.growth))
         leak = _leak(life, found, growing.growth_from, growth, "clear of its noise and not slowing")
         return replace(leak, fitted=growing.fitted)
