@@ -85,10 +85,12 @@ class RawSeries:
     time: NDArray[np.float64]  # seconds, or a count where the input has no clock
     bytes: NDArray[np.float64]
     load: NDArray[np.float64] | None = None
+    cpu: NDArray[np.float64] | None = None
+    heap: bool = False  # a collector's own heap, and not a whole process
 
     def take(self, points: NDArray[np.intp]) -> "RawSeries":
-        load = None if self.load is None else self.load[points]
-        return RawSeries(self.name, self.time[points], self.bytes[points], load)
+        load, cpu = (None if each is None else each[points] for each in (self.load, self.cpu))
+        return RawSeries(self.name, self.time[points], self.bytes[points], load, cpu, self.heap)
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,9 @@ class Recording:
 
     @classmethod
     def open(cls, folder: Path) -> "Recording":
+        inside = min(folder.glob(f"*/{MANIFEST}"), default=None)
+        if inside and not (folder / MANIFEST).exists():
+            raise UsageError(f"{folder} is a folder of runs. Name one, such as {inside.parent}.")
         try:
             document = json.loads((folder / MANIFEST).read_bytes())
             if (version := document["format"]) != FORMAT:

@@ -73,6 +73,21 @@ def test_falls_that_may_be_either_are_asked_about():
     assert leakcheck.analyze(frame[X * 8.5 % 1 > 0.05]).verdict == "leak"  # gaps show restarts
 
 
+@pytest.mark.parametrize("hours", [1, 2, 3.5])
+def test_a_week_of_restarts_at_the_limit_never_passes(hours):
+    minutes = np.arange(7 * 24 * 60)
+    frame = pd.DataFrame({"minutes": minutes, "rss_mib": 300 + 1600 * (minutes / 60 / hours % 1)})
+    assert leakcheck.analyze(frame).verdict == "inconclusive"
+    assert leakcheck.analyze(frame, falls="restarts").verdict == "leak"
+
+
+def test_a_plateau_that_is_only_idle_is_no_ceiling():
+    rises, busy = 50 * np.minimum(X, 0.5), 20 * (X < 0.5)
+    assert verdict(rises, users=busy) == "leak"
+    assert verdict(rises, cpu_percent=busy) == "inconclusive"
+    assert verdict(200 * np.minimum(X, 0.2), users=busy, cpu_percent=busy) == "cache"
+
+
 def test_a_young_life_under_a_known_plateau_is_a_warm_up():
     assert verdict(100 * np.minimum(X % 0.8 / 0.3, 1), 3 * DAY) == "cache"
 

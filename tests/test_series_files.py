@@ -74,6 +74,7 @@ FORMS = {
         f"a pod named {pod}": csv({"Time": DATES, pod: CLEAN["rss_bytes"]})
         for pod in ("read-replica-0", "shop-gb", "api-7d9f-x4gb2")
     },
+    "docker stats": csv({"Time": DATES, "MemPerc": "9%", "MemUsage": MIBS.map(sized) + " / 2GiB"}),
     "metrics in rows": csv(CLEAN.assign(cpu_percent=50).melt("time", var_name="metric")),
 }
 

@@ -31,6 +31,10 @@ def test_a_python_leak_has_its_line_and_its_holder(name, start, end):
     assert chain[-1].endswith(end)
 
 
+def test_a_full_cache_is_not_taken_for_the_leak():
+    assert top_site("beside_a_full_cache", budget="120s")["chain"][0] == "sites.history"
+
+
 def test_a_native_leak_has_its_stack_with_memray():
     site = top_site("in_a_library", budget="60s")
     assert site["method"] == "memray"

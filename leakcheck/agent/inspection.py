@@ -44,6 +44,7 @@ def handlers(job: object = None) -> dict[str, Callable[..., Any]]:
         "keep_caches": caches.keep,
         "clear_cache": caches.clear,
         "start_tracing": lambda **arguments: sites().start(**arguments),
+        "traced_bytes": lambda: sites().traced_bytes(),
         "mark_tracing": lambda: sites().mark(),
         "finish_tracing": lambda seconds: sites().finish(seconds),
     }

@@ -18,7 +18,8 @@ def distance(file: str) -> int:
     if "-packages" + os.sep in file:
         return LIBRARY
     generated = file.startswith("<") and not file.startswith(("<ipython", "<stdin", "<python"))
-    return STANDARD if generated or file.startswith(STANDARD_LIBRARY) else OWN
+    launcher = os.path.basename(os.path.dirname(file)) == "bin" and not file.endswith(".py")
+    return STANDARD if generated or launcher or file.startswith(STANDARD_LIBRARY) else OWN
 
 
 def blame(stack: Iterable[Place]) -> Place | None:

@@ -184,6 +184,9 @@ class Sites:
             self._tracer = NetTracer(count, into_libraries)
         return self._tracer is not None
 
+    def traced_bytes(self) -> int:
+        return tracemalloc.get_traced_memory()[0]
+
     def mark(self) -> None:
         if isinstance(self._tracer, PythonTracer):
             self._tracer.mark()

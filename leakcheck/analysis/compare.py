@@ -14,7 +14,7 @@ from leakcheck.recording import Recording
 # A leak's rate and a cache's ceiling move with where a table's doublings fall.
 MEMORY_FACTOR, MEMORY_MARGIN = 1.3, 2 * MIB
 PEAK_FACTOR, PEAK_MARGIN = 1.5, 32 * MIB  # a peak is one reading of a busy moment
-KNEE_FACTOR = 0.75  # of the knee and of its throughput: on a level curve, the knee alone is noise
+KNEE_FACTOR = 0.75  # of the knee and the best throughput: on a level curve, the knee alone is noise
 SPEED_FACTOR, LATENCY_MARGIN = 2.5, 0.001  # a shared machine can halve a run's speed
 FAILURE_MARGIN, FAILURE_SIGMAS = 0.01, 4
 
@@ -77,11 +77,11 @@ def _capacity_changes(old: Run, new: Run) -> Iterator[Change]:
     if not (before and after) or before.driver_limited or after.driver_limited:
         return
     was, now = (each.knee or each.highest_tried for each in (before, after))
-    fell = now <= was * KNEE_FACTOR and after.throughput <= before.throughput * KNEE_FACTOR
-    yield Change("knee", was, now, "", bool(after.knee) and fell)
     visits = [best_visits(run.recording.samples) for run in (old, new)]
     if shared := sorted(set(visits[0].index) & set(visits[1].index)):
         rate, new_rate = (float(each["throughput"].loc[shared].max()) for each in visits)
+        fell = now <= was * KNEE_FACTOR and new_rate <= rate * KNEE_FACTOR
+        yield Change("knee", was, now, "", bool(after.knee) and fell)
         yield Change("throughput", rate, new_rate, "jobs/s", new_rate * SPEED_FACTOR < rate)
         p95, new_p95 = (float(each["p95"].loc[shared[0]]) for each in visits)
         yield Change("p95", p95, new_p95, "s", new_p95 > p95 * SPEED_FACTOR + LATENCY_MARGIN)

@@ -15,6 +15,8 @@ LONGEST_SECONDS = 1.5  # for each method; a rare leak uses it all
 HOLDER_SECONDS = 1.0  # for the search from the globals
 ENOUGH_BYTES, ENOUGH_HANDLES = 512 * KIB, 10  # of expected growth, to stand out
 CACHE_JOBS = 1000
+TURNOVER_SHARE = 1 / 12  # of the budget, at most
+ONLY_THE_LEAK = 1.25  # times its rate
 TRACING_SLOWDOWN = 50
 LEAST_JOBS = 100  # for a leak on some jobs only; more than enough only makes the snapshot slow
 MOSTLY_EXPLAINED = 0.5
@@ -46,6 +48,18 @@ def _run(session: Session, concurrency: int, enough: float, seconds: float) -> i
     return jobs
 
 
+def _turn_over_caches(session: Session, concurrency: int, leak: Leak) -> None:
+    """A full cache seems to grow until all of its entries are ones that were traced."""
+    end = session.clock() + min(TURNOVER_SHARE * session.profile.budget, session.time_left() / 3)
+    seconds, before = min(STRETCH_SECONDS, session.time_left() / 6), 0
+    while True:
+        jobs = _run(session, concurrency, CACHE_JOBS, seconds)
+        now = sum(filter(None, session.target.ask("traced_bytes").values()))
+        if now - before <= ONLY_THE_LEAK * leak.per_job * jobs or session.clock() >= end:
+            return
+        seconds, before = min(2 * seconds, LONGEST_SECONDS, end - session.clock()), now
+
+
 def _merged(answers: dict[int, Any], jobs: int, method: str) -> list[Site]:
     sites: dict[tuple[str, int], Site] = {}
     for found in (site for answer in answers.values() for site in answer or ()):
@@ -65,7 +79,7 @@ def _trace(
     if not any(began.values()):
         return []
     if method == "tracemalloc" and leak:
-        _run(session, concurrency, CACHE_JOBS, min(STRETCH_SECONDS, session.time_left() / 6))
+        _turn_over_caches(session, concurrency, leak)
         target.ask("mark_tracing")
     # Stepping compares one line with the next, which needs one job at a time.
     concurrency = concurrency if method in ("tracemalloc", "memray") else 1

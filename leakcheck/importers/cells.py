@@ -22,7 +22,7 @@ MILLISECONDS_FROM = 1e11  # as seconds, that would be in the year 5138; finer un
 SPACING = "[\\s'\u2019\u00a0\u202f]"  # between groups of digits
 GROUPED = r"[1-9][0-9]{{0,2}}(?:\{0}[0-9]{{3}})+"
 NUMBER = r"[+-]?(?:(?:[0-9]+|" + GROUPED + r")(?:\{1}[0-9]*)?|\{1}[0-9]+)(?:[eE][+-]?[0-9]+)?"
-WITH_UNIT = re.compile(r"[\d\s.,]+([A-Za-z]+)\s*")
+WITH_UNIT = re.compile(r"[\d\s.,]+([A-Za-z]+)\s*(?:/.*)?")
 OTHER_MARK = {".": ",", ",": "."}
 
 Column: TypeAlias = str | int  # a name, however it is spelt, or a position
@@ -106,7 +106,7 @@ class Cells:
 
     def sizes(self, name: Column) -> Floats:
         """Bytes, from cells that each have a unit."""
-        text = self.text(name)
+        text = self.text(name).str.replace(r"\s*/\s*\d.*", "", regex=True)  # docker's used / limit
         units = text.str.replace(r"^.*?([A-Za-z]*)$", r"\1", regex=True).str.lower()
         scales = units.map({word: SIZES[unit] for word, unit in SIZE_SPELLINGS.items()})
         values = self._read_digits(text.str.replace(r"[A-Za-z]+$", "", regex=True), name)
@@ -149,7 +149,7 @@ class Cells:
             text = self.text(name)[seconds.isna()].dropna()
             zoned = text.str.replace(r"\s*UTC$", "Z", regex=True)
             parsed = pd.to_datetime(zoned, format="ISO8601", utc=True, errors="coerce")
-            wrong = parsed.isna() | ~text.str.match(ISO_8601)
+            wrong = since_epoch(parsed).isna() | ~text.str.match(ISO_8601)
             self.require(wrong, name, "is neither epoch seconds nor ISO 8601")
             self._count_zones(text)
             seconds = seconds.fillna(since_epoch(parsed))
@@ -184,5 +184,7 @@ class Cells:
 
 
 def since_epoch(moments: "pd.Series[Any]") -> Floats:
-    seconds: Floats = (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    """NaN for a year that no recording is from, such as 26."""
+    likely = moments.where(moments.dt.year.between(1900, 2200))
+    seconds: Floats = (likely - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
     return seconds

@@ -24,9 +24,10 @@ NAMES = _vocabulary(
     " label app id namespace server"
 )
 # These rule a column out, whatever else it is called.
-OTHER = _vocabulary(
-    "cpu percent pct % limit max free available read write sent received rx tx disk net network io"
-    " count total fd fds threads nproc latency requests errors gen peak"
+FREE = _vocabulary("free available avail")
+OTHER = FREE | _vocabulary(
+    "cpu percent perc pct % limit max read write sent received rx tx disk net network io"
+    " count total fd fds threads nproc latency request requests errors gen peak"
 )
 VALUE = _vocabulary("value values val y usage")
 METRIC_WORDS = OTHER | MEMORY | CLOCK | VALUE | {*SIZE_SPELLINGS, *TIME_SPELLINGS}

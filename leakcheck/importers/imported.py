@@ -50,6 +50,10 @@ def require_few_enough(count: int, source: str) -> None:
         raise UsageError(f"{source} holds {count:,} series, over the limit of {MAX_SERIES:,}.")
 
 
-def in_order(name: str, time: Series, values: Series, load: Series | None = None) -> RawSeries:
+def in_order(
+    name: str, time: Series, values: Series, metric: str = "", **beside: Series
+) -> RawSeries:
     kept = np.flatnonzero(np.isfinite(values))
-    return RawSeries(name, time, values, load).take(kept[np.argsort(time[kept], kind="stable")])
+    heap = naming.says(f"{metric} {name}", {"heap", "jvm"})
+    whole = RawSeries(name, time, values, beside.get("load"), beside.get("cpu"), heap)
+    return whole.take(kept[np.argsort(time[kept], kind="stable")])

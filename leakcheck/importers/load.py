@@ -13,9 +13,10 @@ from leakcheck.importers.columns import Columns
 from leakcheck.importers.imported import Imported, in_order
 from leakcheck.importers.tables import Table, from_frame, read_table
 from leakcheck.model.errors import UsageError
-from leakcheck.model.units import format_duration
+from leakcheck.model.units import DAY, format_duration
 from leakcheck.profile.schema import SeriesOptions
 
+YEARS = 3000 * DAY
 # By the columns that mark each: the rows to keep, the time, the load, and what that is.
 TOOLS = {
     ("metricname", "metricvalue"): (
@@ -41,6 +42,8 @@ def _load_of(table: Table, options: SeriesOptions) -> tuple[np.ndarray, np.ndarr
             return cells.times(time).to_numpy(), cells.numbers(load).to_numpy(), what, True
     if cells.frame.empty:
         raise UsageError(f"--load: {table.source} holds no whole row.")
+    if "requestcount" in cells.names and "timestamp" not in cells.names:
+        raise UsageError(f"--load: {table.source} has Locust's totals. Give its stats_history.csv.")
     columns = Columns(cells)
     own_time = options.time if options.time in columns.titles else None
     axis = read_axis(cells, columns, options.model_copy(update={"time": own_time}))
@@ -65,11 +68,13 @@ def with_load(memory: Imported, source: Path | pd.DataFrame, options: SeriesOpti
     offset = options.load_offset
     times = load.time if offset is None else load.time - load.time[0] + first + offset
     if times[0] >= last or times[-1] <= first:
+        apart = abs(times[0] - first)
+        why = (
+            "only one has dates" if apart > YEARS else f"they start {format_duration(apart)} apart"
+        )
         raise UsageError(
-            f"--load: {table.source} does not overlap the memory: it starts"
-            f" {format_duration(abs(times[0] - first))} {'after' if times[0] > first else 'before'}"
-            " it. If their clocks or zones differ, give --load-offset, the time from the first"
-            " reading of memory to the first of load."
+            f"--load: {table.source} does not overlap the memory: {why}. Give --load-offset, the"
+            " time from the first reading of memory to the first of load, such as 0s."
         )
     outside = 0 if from_a_tool else None  # a tool that is not running sends nothing
     series = [

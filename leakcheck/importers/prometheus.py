@@ -41,7 +41,7 @@ def _series(pages: Iterable[list[Any]], title: str, unit: str | None, source: st
     title = dict(shared).get("__name__", title)
     unit = unit_of(tops, title, unit, source)
     series = [
-        in_order(label_of(labels, shared) or title, points[:, 0], points[:, 1] * SIZES[unit])
+        in_order(label_of(labels, shared) or title, points[:, 0], points[:, 1] * SIZES[unit], title)
         for labels, points in whole.items()
     ]
     return Imported(series, True, f"{title!r} in {unit}")

@@ -8,6 +8,7 @@ from leakcheck.importers.cells import Cells
 from leakcheck.importers.clock import Axis
 from leakcheck.importers.columns import Columns
 from leakcheck.importers.imported import must_be_bytes
+from leakcheck.model.errors import UsageError
 from leakcheck.profile.schema import SeriesOptions
 
 REPEATS = 0.25  # of the rows; more that share their time with another are several series
@@ -30,6 +31,10 @@ def _unnamed_memory(cells: Cells, columns: Columns, beside_named: bool) -> list[
 
 
 def memory_columns(cells: Cells, columns: Columns, options: SeriesOptions) -> list[int]:
+    if free := [name for name in options.memory if naming.says(name, naming.FREE)]:
+        raise UsageError(
+            f"--memory: {free[0]!r} is free memory, which a leak lowers. Give the used."
+        )
     if options.memory:
         return columns.named(options.memory, "--memory")
     names = set(naming.resident_first(columns.titles[n] for n in columns.free))
@@ -43,7 +48,7 @@ def memory_columns(cells: Cells, columns: Columns, options: SeriesOptions) -> li
     rest = [n for n in columns.free if not naming.says_only(columns.titles[n], known)]
     rest = [n for n in rest if cells.as_numbers(n).notna().any()]
     if len(rest) != 1 and not (rest and options.unit):
-        raise columns.unclear("the memory", "--memory, and its unit with --unit", rest)
+        raise columns.unclear("the memory in use", "--memory, and its unit with --unit", rest)
     return columns.take(rest)
 
 
@@ -65,7 +70,7 @@ def name_columns(cells: Cells, columns: Columns, axis: Axis, options: SeriesOpti
     if _times_repeat(axis, labels := [cells.words(n) for n in found]):
         others = (n for n in usable if n not in found)
         splitting = [n for n in others if not _times_repeat(axis, [*labels, cells.words(n)])]
-        worded = [n for n in splitting if cells.as_numbers(n).isna().all()]
+        worded = [n for n in splitting if not cells.text(n).head(SAMPLE).str.match(r"\d").all()]
         if splitting and len(worded) != 1:
             raise columns.unclear("the series' names", "--by", splitting)
         found += worded

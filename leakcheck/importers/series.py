@@ -52,6 +52,7 @@ class _Reader:
         self.memory = selection.memory_columns(cells, columns, options)
         self.by = selection.name_columns(cells, columns, self.axis, options)
         self.load = selection.load_column(columns, options)
+        self.cpu = columns.take(columns.saying({"cpu"}, but={"time", "seconds", "total"})[:1])
         self.units: Counter[str] = Counter()
         self._given_unit = options.unit
 
@@ -83,13 +84,16 @@ class _Reader:
     def series(self) -> Iterator[RawSeries]:
         time, groups = np.asarray(self.axis.values), _groups(self.cells, self.by)
         require_few_enough(len(groups) * len(self.memory), self.cells.source)
-        loads = [np.asarray(self.cells.numbers(n).ffill().fillna(0)) for n in self.load]
+        beside = {"load": self.cells.numbers(self.load[0])} if self.load else {}
+        beside |= {"cpu": self.cells.as_numbers(self.cpu[0])} if self.cpu else {}
+        filled = {name: np.asarray(each.ffill().fillna(0)) for name, each in beside.items()}
         for column in self.memory:
             for name, rows, values in self._bytes(column, groups):
-                title = self.columns.titles[column] * (len(self.memory) > 1 or not name)
-                load = loads[0][rows] if loads else None
+                metric = self.columns.titles[column]
+                title = metric * (len(self.memory) > 1 or not name)
+                others = {what: each[rows] for what, each in filled.items()}
                 if np.isfinite(values).any():
-                    yield in_order(f"{name} {title}".strip(), time[rows], values, load)
+                    yield in_order(f"{name} {title}".strip(), time[rows], values, metric, **others)
 
     def described(self) -> str:
         def titles(positions: list[int]) -> str:
@@ -99,6 +103,7 @@ class _Reader:
         for words, positions in (
             ("a series for each {}", self.by),
             ("{} as the load", self.load),
+            ("{} to tell idle from busy", self.cpu),
             ("not {}", self.columns.free),
         ):
             parts += [words.format(titles(positions))] * bool(positions)

@@ -120,7 +120,7 @@ def _csv(data: bytes, path: Path) -> Table:
         )
     except pa.ArrowInvalid as error:
         message = re.sub(r"Row #(\d+)", lambda row: f"line {int(row[1]) + skipped}", str(error))
-        raise UsageError(f"{path}: {message}") from None
+        raise UsageError(f"{path}: {message}. Every line has to be a whole row.") from None
     frame = table.to_pandas().set_axis(names, axis="columns")
     return Table(frame, str(path), path, skipped, torn, delimiter)
 

@@ -35,11 +35,12 @@ def _panel(axes: Axes, rows: pd.DataFrame, x: str, columns: dict[str, str]) -> N
         axes.text(0.5, 0.5, "not recorded", ha="center", color="grey", transform=axes.transAxes)
         axes.set_yticks([])
         return
+    # The line joins each level's fastest visit, which the knee is found from.
+    fastest = rows.sort_values("throughput", na_position="first").groupby(x).last()
     for (name, label), style in zip(columns.items(), STYLES, strict=False):
         if rows[name].isna().all():
             continue
-        typical = rows.groupby(x)[name].median()
-        axes.plot(typical.index, typical, markersize=4, linewidth=1.3, label=label, **style)  # type: ignore[arg-type]
+        axes.plot(fastest.index, fastest[name], markersize=4, linewidth=1.3, label=label, **style)  # type: ignore[arg-type]
         axes.plot(rows[x], rows[name], ".", color=style["color"], alpha=0.35, markersize=3)
     top = rows[list(columns)].max().max()
     axes.set_ylim(0, 1.3 * top if top > 0 else 0.05)

@@ -1,5 +1,6 @@
 """Leaks whose guilty line is marked with the job's name."""
 
+import collections
 import ctypes
 import functools
 import itertools
@@ -18,6 +19,15 @@ def in_a_dict():
     seen[next(numbers)] = bytearray(1000)  # in_a_dict
     time.sleep(0.001)
     return scratch
+
+
+recent = collections.deque(maxlen=600)
+
+
+def beside_a_full_cache():
+    recent.append(bytearray(5000))
+    history.append(bytearray(3000))  # beside_a_full_cache
+    time.sleep(0.02)
 
 
 def in_a_list():

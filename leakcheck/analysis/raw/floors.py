@@ -1,6 +1,6 @@
 """From a raw series to its lives, each as a few readings of the floor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -19,11 +19,13 @@ FALL_SHARE = 0.15  # of the series' range; smaller falls are noise to the fit
 ALIKE = 0.6  # of one change, from which another is of its kind
 START_UP = 3  # points after a fall, in which a jump is a process starting
 LASTING = 1 / 100  # of the series: a fall that is undone sooner is a dip
-GAP = 2.5  # times the usual spacing; nothing is recorded while a process is down
+GAP = 1.8  # times the usual spacing; nothing is recorded while a process is down
 # With no gap to show it, many falls are collections up to the first spacing, and restarts from the
 # second. A few falls are restarts from the third. Between these, the user is asked.
 COLLECTION_SPACING, RESTART_SPACING, FEW_RESTARTS_SPACING = 3 * HOUR, 6 * HOUR, HOUR / 6
 FEW_FALLS, MANY_FALLS = 4, 10
+# A whole process rarely more than doubles between collections, unless they are this close.
+DOUBLED, DEEP_COLLECTION_SPACING = 0.45, HOUR / 2
 EXIT = 1 / 10  # of the series, at most
 LOAD_FELL = 0.8  # to this share of what it was
 
@@ -43,6 +45,7 @@ class Life:
 class Lives:
     each: list[Life]
     certain: bool  # false where the falls between them may be collections
+    saw: bool  # whether other falls were taken for collections
 
 
 def _bounds(time: Series, width: float) -> NDArray[np.intp]:
@@ -88,13 +91,14 @@ def _falls(raw: RawSeries) -> NDArray[np.intp]:
 
 
 def _lasting(raw: RawSeries, falls: NDArray[np.intp]) -> NDArray[np.intp]:
-    width, least = max(5, int(LASTING * len(raw.time))), _least_fall(raw.bytes)
-    kept: list[int] = []
-    for at in falls:
-        before, after = raw.bytes[max(0, at - 2 * width) : at], raw.bytes[at : at + 2 * width]
-        if np.median(before) - np.median(after) > least / 2 and (not kept or at > kept[-1] + 2):
-            kept.append(at)
-    return np.array(kept, dtype=np.intp)
+    least, kept = _least_fall(raw.bytes), []
+    falls = falls[np.diff(falls, prepend=-START_UP) >= START_UP]
+    room = np.diff(falls, prepend=0, append=len(raw.time)) // 4
+    for at, either_side in zip(falls, np.minimum(room[:-1], room[1:]), strict=True):
+        width = max(START_UP, min(either_side, max(10, int(2 * LASTING * len(raw.time)))))
+        before, after = raw.bytes[max(0, at - width) : at], raw.bytes[at : at + width]
+        kept.append(np.median(before) - np.median(after) > least / 2)
+    return np.compress(kept, falls)
 
 
 def _after_gaps(raw: RawSeries, falls: NDArray[np.intp]) -> bool:
@@ -102,24 +106,29 @@ def _after_gaps(raw: RawSeries, falls: NDArray[np.intp]) -> bool:
     return bool(np.mean(spacing[falls - 1] > GAP * np.quantile(spacing, 0.75)) > 0.5)
 
 
+def _may_be_restarts(raw: RawSeries, falls: NDArray[np.intp], told: bool, clocked: bool) -> bool:
+    left = np.median(raw.bytes[falls] / raw.bytes[falls - 1])
+    longest = DEEP_COLLECTION_SPACING if left < DOUBLED and not raw.heap else COLLECTION_SPACING
+    slow = clocked and np.median(np.diff(raw.time[falls])) >= longest
+    deep = left < 1 - FALL_SHARE
+    return bool(len(falls) < MANY_FALLS or (deep and (told or slow)) or _after_gaps(raw, falls))
+
+
 def _under_the_saw(raw: RawSeries, restarts: bool | None, clocked: bool) -> RawSeries:
     """Keeps the lowest point of each tooth. A collector may have a saw within a saw."""
     while len(raw.time) > LEAST_READINGS and len(falls := _falls(raw)) > 1:
         teeth = np.diff(raw.time[falls])
-        deep = np.median(raw.bytes[falls] / raw.bytes[falls - 1]) < 1 - FALL_SHARE
-        slow = clocked and deep and np.median(teeth) >= COLLECTION_SPACING
-        if restarts is not False and (len(falls) < MANY_FALLS or slow or _after_gaps(raw, falls)):
+        if restarts is not False and _may_be_restarts(raw, falls, bool(restarts), clocked):
             break
-        bounds = _bounds(
-            raw.time, 1.1 * min(np.quantile(teeth, 0.9), 2 * np.median(teeth)) or np.inf
-        )
+        longest = min(np.quantile(teeth, 0.9), 2 * np.median(teeth))  # but for gaps
+        bounds = _bounds(raw.time, 1.1 * longest or np.inf)
         # A few sudden falls in plain noise are no saw, and are not worth most of the points.
         rare = len(bounds) < READINGS and not len(_lasting(raw, falls))
         if rare or not LEAST_READINGS <= len(bounds) < len(raw.time):
             break
         load = None if raw.load is None else _means(raw.load, bounds)
         lowest = np.minimum.reduceat(raw.bytes, bounds)
-        raw = RawSeries(raw.name, _means(raw.time, bounds), lowest, load)
+        raw = replace(raw, time=_means(raw.time, bounds), bytes=lowest, load=load, cpu=None)
     return raw
 
 
@@ -147,14 +156,15 @@ def _before_the_exit(raw: RawSeries) -> RawSeries:
 
 
 def _cut_at_falls(raw: RawSeries, restarts: bool | None, clocked: bool) -> Lives:
-    raw = _under_the_saw(_before_the_exit(raw), restarts, clocked)
+    whole = _before_the_exit(raw)
+    saw = (raw := _under_the_saw(whole, restarts, clocked)) is not whole
     if restarts is False or len(raw.time) < 2 or not len(cuts := _lasting(raw, _falls(raw))):
-        return Lives([_life(raw, slice(None), clocked)], certain=True)
+        return Lives([_life(raw, slice(None), clocked)], certain=True, saw=saw)
     edges = [0, *cuts, len(raw.time)]
     usual = float(np.ptp(raw.time)) / (len(cuts) + 1) * clocked
     long_enough = FEW_RESTARTS_SPACING if len(cuts) <= FEW_FALLS else RESTART_SPACING
     lives = [_life(raw, slice(*ends), clocked) for ends in pairwise(edges)]
-    return Lives(lives, bool(restarts) or usual >= long_enough or _after_gaps(raw, cuts))
+    return Lives(lives, bool(restarts) or usual >= long_enough or _after_gaps(raw, cuts), saw)
 
 
 def lives_of(raw: RawSeries, restarts: bool | None, clocked: bool) -> Lives:
@@ -166,4 +176,5 @@ def lives_of(raw: RawSeries, restarts: bool | None, clocked: bool) -> Lives:
     starts = np.append(edges[:1, 0], edges[1:, 0][ended])
     runs = [np.flatnonzero(alive[a:b]) + a for a, b in pairwise([*starts, len(alive)])]
     found = [_cut_at_falls(raw.take(run), restarts, clocked) for run in runs]
-    return Lives([life for f in found for life in f.each], all(f.certain for f in found))
+    lives = [life for each in found for life in each.each]
+    return Lives(lives, all(each.certain for each in found), any(each.saw for each in found))

@@ -70,6 +70,7 @@ def judge_level(life: Life, model: Model, doubt: str | None) -> Judged:
             (Term.STEP, "a step" if len(model.steps) == 1 else "steps"),
             (Term.CYCLE, "a cycle"),
             (Term.LOAD, "the load"),
+            (Term.GROWTH, "a decline" if model.growth.rate < 0 else "a slight rise"),
         )
         if parts[kind].any()
     ]

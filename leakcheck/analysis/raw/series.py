@@ -21,6 +21,8 @@ from leakcheck.profile import Profile
 from leakcheck.recording import RawSeries, Recording
 
 YOUNG = 0.6  # of another life's length
+IDLE, ALL_BUT_A_TRICKLE = 0.05, 0.99  # of the usual load or CPU; of all the work
+START_UP = 1 / 4  # of a series: a process that is busy for less was only starting
 FAILING = (Verdict.LEAK, Verdict.INCONCLUSIVE)
 
 
@@ -75,7 +77,9 @@ def _level(judged: Judged, reasons: tuple[str, ...], profile: Profile, per_hour:
     )
 
 
-def _judge(raw: RawSeries, recording: Recording, profile: Profile) -> tuple[Memory, list[Judged]]:
+def _judge_lives(
+    raw: RawSeries, recording: Recording, profile: Profile
+) -> tuple[Memory, list[Judged]]:
     clocked, falls = recording.manifest.watched, recording.manifest.falls
     lives = lives_of(raw, falls and falls == "restarts", clocked)  # type: ignore[arg-type]
     if not lives.each:
@@ -94,6 +98,10 @@ def _judge(raw: RawSeries, recording: Recording, profile: Profile) -> tuple[Memo
     if len(judged) > 1:
         alike = sum(each.verdict == leading.verdict for each in judged)
         reasons += (f"That holds in {alike} of {len(judged)} lives, split where memory fell back.",)
+        if leading.verdict in FAILING and judged[-1].verdict not in FAILING:
+            reasons += ("The latest life is level.",)
+    if lives.saw and not falls:
+        reasons += ("Its frequent falls are taken for collections (see --falls).",)
     if leading.verdict == Verdict.LEAK and not lives.certain:
         doubt = (
             "That is a leak if the falls are restarts, and none if they are collections or flushes:"
@@ -104,6 +112,33 @@ def _judge(raw: RawSeries, recording: Recording, profile: Profile) -> tuple[Memo
         return Memory(Verdict.INCONCLUSIVE, reasons), judged
     conclude = _leak if leading.verdict == Verdict.LEAK else _level
     return conclude(leading, reasons, profile, HOUR * clocked), judged
+
+
+def _while_busy(raw: RawSeries) -> RawSeries | None:
+    """The series without an idle end, if it has one."""
+    if (work := raw.cpu if raw.load is None else raw.load) is None or not work.any():
+        return None
+    done = np.cumsum(work * (work > IDLE * np.quantile(work, 0.9)))
+    last = int(np.searchsorted(done, ALL_BUT_A_TRICKLE * done[-1]))
+    busy, span = raw.time[last] - raw.time[0], raw.time[-1] - raw.time[0]
+    least = 0 if raw.load is not None else START_UP
+    return raw.take(np.arange(last + 1)) if least * span < busy < (1 - IDLE) * span else None
+
+
+def _judge(raw: RawSeries, recording: Recording, profile: Profile) -> tuple[Memory, list[Judged]]:
+    """A leak stops when the work does, so a plateau that is only idle is no ceiling."""
+    whole = _judge_lives(raw, recording, profile)
+    stayed_up = whole[0].verdict in (Verdict.CACHE, Verdict.INCONCLUSIVE)
+    if not (stayed_up and (part := _while_busy(raw))):
+        return whole
+    memory, lives = _judge_lives(part, recording, profile)
+    came_back = raw.bytes[-1] < (part.bytes[0] + part.bytes[-1]) / 2
+    if memory.verdict not in FAILING or came_back:
+        return whole
+    reasons = (*memory.reasons, "It is level only once the process is idle.")
+    if raw.load is None:  # busy with what, the CPU does not say
+        return Memory(Verdict.INCONCLUSIVE, reasons), lives
+    return dataclasses.replace(memory, reasons=reasons), lives
 
 
 def _samples(raw: RawSeries, lives: list[Judged], clocked: bool) -> pd.DataFrame:
