@@ -1,11 +1,14 @@
+import json
 from pathlib import Path
 
 import pytest
 from conftest import app
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from leakcheck import UsageError
 from leakcheck.model.units import parse_duration, parse_leak_rate, parse_size
-from leakcheck.profile import build_profile
+from leakcheck.profile import build_profile, with_options
 
 PROFILE = """
 [target]
@@ -95,3 +98,39 @@ def test_a_wrong_option_names_itself(options, message):
 @pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("profiles/*.toml")), ids=str)
 def test_shipped_profiles_are_valid(path):
     assert build_profile(path, {}).name
+
+
+PIECES = [
+    "1",
+    "0",
+    ".",
+    "e",
+    "9" * 400,
+    "-",
+    "_",
+    " ",
+    "/",
+    "MiB",
+    "s",
+    "job",
+    "h",
+    "\0",
+    "٣",
+    "nan",
+]
+
+
+@given(
+    st.sampled_from(
+        ["max_leak", "cache_bound", "budget", "warmup", "load_offset", "unit", "until"]
+    ),
+    st.lists(st.sampled_from(PIECES), max_size=5).map("".join),
+)
+@settings(max_examples=400)
+def test_any_value_is_read_or_refused(option, text):
+    try:
+        profile = with_options({}, {option: text})
+    except UsageError as error:
+        assert option.replace("_", "-") in str(error)
+    else:
+        assert json.dumps(profile.to_record(), allow_nan=False)

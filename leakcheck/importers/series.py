@@ -21,6 +21,7 @@ from leakcheck.model.units import MIB, SIZES
 from leakcheck.profile.schema import SeriesOptions
 from leakcheck.recording import RawSeries
 
+LARGEST = 1e16
 APART = 3  # times the usual change, between points at one time that are of different processes
 
 Rows = NDArray[np.intp] | slice
@@ -68,8 +69,10 @@ class _Reader:
             cells.counts["series that are not memory, left out"] += len(groups) - len(metrics)
             groups = {name: groups[name] for name in metrics}
         taken = np.concatenate([values[rows] for rows in groups.values()])
-        if (taken < 0).any():
-            cells.require(read < 0, column, "is a negative size")
+        if ((taken < 0) | (taken > LARGEST)).any():
+            cells.require(
+                (read < 0) | (read > LARGEST), column, "is negative, or too large for a size"
+            )
         inferred = functools.cache(lambda: unit_of(taken, title, None, cells.source))
         for name, rows in groups.items():
             stated = (
