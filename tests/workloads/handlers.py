@@ -45,5 +45,5 @@ def handle(kind, key=""):
             return f"process_resident_memory_bytes {int(statm.read().split()[1]) * 4096}\n"
     elif kind == "pool":
         with pool:
-            time.sleep(0.02)
+            time.sleep(0.08)  # far longer than the rest of a request, which adds to the knee
     return "ok"

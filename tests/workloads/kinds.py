@@ -316,7 +316,7 @@ def pool_of(size):
 
     def job():
         with slots:
-            time.sleep(0.005)
+            time.sleep(0.015)
 
     job.__name__ = f"pool_of_{size}"
     return kind("stable", knee=size)(job)
