@@ -15,7 +15,7 @@ from leakcheck.analysis import lifecycle
 from leakcheck.analysis.capacity import steps
 from leakcheck.analysis.joblog import judge_log
 from leakcheck.analysis.judge import judge
-from leakcheck.analysis.raw.series import judge_series
+from leakcheck.analysis.raw.together import judge_series
 from leakcheck.analysis.repeats import Rehearsal
 from leakcheck.experiment import rehearse as rehearsing
 from leakcheck.experiment.conduct import conduct, new_run_folder
@@ -238,15 +238,13 @@ def analyze(
             raise UsageError("A saved run is judged by its own gates, and takes no options.")
         return Diagnosis(Recording.open(found))
     plan, beside = read_gates(profile, options), None if load is None else _source(load, "--load")
-    if (found is None and not plan.target.prometheus) or (
-        found is not None and options.get("prometheus")
-    ):
+    if not plan.target.prometheus if found is None else options.get("prometheus"):
         raise UsageError("Give either a path, or --prometheus URL --query Q.")
     recording = read_prometheus(plan, beside) if found is None else read_source(found, plan, beside)
     given = {"profile": profile, "load": beside, **options}
     shown = {key: value for key, value in given.items() if not isinstance(value, pd.DataFrame)}
-    repeat = command_line("analyze", found if isinstance(found, Path) else None, shown)
-    recording.manifest.repeat = repeat
+    path = found if isinstance(found, Path) else None
+    recording.manifest.repeat = command_line("analyze", path, shown)
     return Diagnosis(recording)
 
 

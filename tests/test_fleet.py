@@ -66,6 +66,7 @@ def history(tmp_path_factory):
             graphs.graph("warm-up", pod == "cart-0", seed, MINUTES, (40, 60))[0]["rss_bytes"]
         )
     ]
+    lines += [f"brief_bytes {n * 2**20} {end - 1000 + n}\n" for n in range(100, 400)]
     (folder / "metrics").write_text("".join(lines) + "# EOF\n")
     backfill = (
         "promtool tsdb create-blocks-from openmetrics -q --max-block-duration=500h metrics data"
@@ -89,6 +90,12 @@ def test_days_of_pods_come_in_pages_and_worst_first(history, monkeypatch):
     assert list(diagnosis.series["verdict"]) == ["leak", "cache", "cache"]
     assert diagnosis.to_dict()["horizon"]["seconds"] == pytest.approx(60 * MINUTES, abs=600)
     assert PASSWORD not in diagnosis.to_html()
+
+
+@pytest.mark.xdist_group("history")
+def test_five_minutes_in_a_week_are_found_and_their_echo_is_no_plateau(history):
+    leak = from_history(history, "brief_bytes")["leak"]
+    assert leak["bytes_per_hour"] == pytest.approx(3600 * 2**20)
 
 
 @pytest.mark.xdist_group("history")

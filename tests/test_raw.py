@@ -113,6 +113,13 @@ def test_a_fleet_has_one_leak_and_no_false_alarm():
     assert list(found["name"][found["verdict"] == "leak"]) == [found["name"][0]] == ["pod-70"]
 
 
+@pytest.mark.parametrize(("pace", "passed"), [(1, True), (2, False)])
+def test_a_new_pod_may_warm_up_as_an_old_one_did(pace, passed):
+    old = series(400 * np.minimum(X, 0.25)).assign(pod="old")
+    new = series(pace * 400 * (X - 0.85), seed=1).assign(pod="new")[X >= 0.85]
+    assert leakcheck.analyze(pd.concat([old, new])).passed == passed
+
+
 def test_processes_that_barely_lived_decide_nothing():
     frame = series(0 * X).assign(pid=np.where(X < 0.998, 1, 2))
     result = leakcheck.analyze(frame).to_dict()

@@ -12,11 +12,13 @@ from leakcheck.importers.imported import Imported, in_order, require_few_enough,
 from leakcheck.model.errors import UsageError
 from leakcheck.model.units import SIZES, format_duration
 from leakcheck.profile.schema import SeriesOptions
+from leakcheck.recording import RawSeries
 from leakcheck.sampling.prometheus import Labels, Prometheus, label_of, result_of
 
 PAGE_POINTS = 2_000  # for each series. Its limit is 11,000, and a fleet's replies get large
 USUAL_POINTS, MAX_POINTS = 10_080, 1_000_000  # a week of minutes
 MAX_TOTAL_POINTS = 200_000_000
+LOOKBACK = 300
 ZOOM = 4  # data that fills less than a quarter of the range is asked for again, more finely
 
 
@@ -58,6 +60,15 @@ def read_reply(data: bytes, source: str, options: SeriesOptions) -> Imported:
     return _series([result_of(data, "matrix", source)], "the reply", options.unit, source)
 
 
+def _without_echo(raw: RawSeries, ended_before: float) -> RawSeries:
+    """Prometheus repeats a last sample for five minutes, which would pass for a plateau."""
+    changes = np.flatnonzero(np.diff(raw.bytes)) + 1
+    if not len(changes) or raw.time[-1] >= ended_before:
+        return raw
+    echo = raw.time[-1] - raw.time[changes[-1]]
+    return raw.take(np.arange(changes[-1] + 1)) if LOOKBACK - 60 <= echo <= LOOKBACK else raw
+
+
 def _query(server: Prometheus, start: float, end: float, step: float, unit: str | None) -> Imported:
     points = int((end - start) // step) + 1
     if points > MAX_POINTS:
@@ -71,7 +82,7 @@ def _query(server: Prometheus, start: float, end: float, step: float, unit: str 
 
 def fetch(url: str, query: str, options: SeriesOptions) -> Imported:
     server = Prometheus(url, query, options.timeout)
-    end = math.floor(options.until.timestamp() if options.until else time.time())
+    until = end = math.floor(options.until.timestamp() if options.until else time.time())
     start = end - options.since
     while True:
         step = options.step or math.ceil((end - start) / USUAL_POINTS)
@@ -79,5 +90,6 @@ def fetch(url: str, query: str, options: SeriesOptions) -> Imported:
         first = min(each.time[0] for each in found.series) - step
         last = min(end, max(each.time[-1] for each in found.series) + step)
         if options.step or step == 1 or ZOOM * (last - first) > end - start:
-            return found
+            series = [_without_echo(each, until - step) for each in found.series]
+            return Imported(series, True, found.read_as)
         start, end = first, last

@@ -1,5 +1,6 @@
 """Pods or hosts in Prometheus, read as a tree of processes is."""
 
+import contextlib
 import math
 import time
 from collections.abc import Mapping
@@ -32,18 +33,23 @@ class Fleet(ProcessTree):
 
     def glance(self) -> tuple[int, float]:
         if time.monotonic() - self._read_at >= self._interval / 2:
-            self.read({})
+            self._read_at = time.monotonic()
+            with contextlib.suppress(WorkloadError):  # the trace can do without one point
+                self.read({})
         return sum(reading.rss for reading in self._latest.values()), 0.0
 
+    def _sizes(self) -> dict[Labels, float]:
+        try:
+            found = {labels: n for labels, n in self._server.now().items() if 0 < n < math.inf}
+            if not found:
+                raise UsageError(f"{self._server.name}: the query matches no series with a value.")
+        except UsageError as error:
+            # Once the query has worked, it is no fault of usage, and the run so far is kept.
+            raise (WorkloadError(error) if self._latest else error) from None
+        return found
+
     def read(self, counters: Mapping[int, Counters]) -> dict[int, Reading]:
-        found = {
-            labels: size
-            for labels, size in self._server.now().items()
-            if size > 0 and math.isfinite(size)
-        }
-        if not found:
-            fault = WorkloadError if self._latest else UsageError
-            raise fault(f"{self._server.name}: the query matches no series with a value now.")
+        found = self._sizes()
         self._read_at, self._latest = time.monotonic(), {}
         for labels, size in found.items():
             number, held = (

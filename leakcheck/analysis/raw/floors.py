@@ -77,9 +77,8 @@ def _falls(raw: RawSeries) -> NDArray[np.intp]:
     drops = -np.diff(raw.bytes, prepend=raw.bytes[0])
     if not len(at := np.flatnonzero(drops > _least_fall(raw.bytes))):
         return at
-    at = np.flatnonzero(
-        drops > min(drops[at].min() - 1, ALIKE * np.median(drops[at]))
-    )  # all their like
+    alike = min(drops[at].min(), ALIKE * np.median(drops[at]))  # noise hides some teeth
+    at = np.flatnonzero(drops >= alike)
     jumps = -drops
     jumps[np.add.outer(np.append(0, at), np.arange(START_UP)).clip(max=len(jumps) - 1)] = 0
     at = at[np.maximum.reduceat(jumps, np.append(0, at))[:-1] < ALIKE * drops[at]]

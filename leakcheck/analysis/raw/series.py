@@ -1,21 +1,16 @@
-"""The findings of imported series: each life, then each series, then the worst of them."""
+"""The verdict on one imported series, from those on its lives."""
 
 import dataclasses
 import math
 
 import numpy as np
-import pandas as pd
-from threadpoolctl import threadpool_limits
 
-from leakcheck.analysis import gates
 from leakcheck.analysis.level import too_coarse_for
 from leakcheck.analysis.raw.floors import lives_of
 from leakcheck.analysis.raw.level import Judged
 from leakcheck.analysis.raw.life import judge_life
 from leakcheck.analysis.rising import doubt_from_limits, is_under
-from leakcheck.analysis.snapshots import DEFAULTS
-from leakcheck.model.findings import Cache, Findings, Leak, Memory, Saturation, Verdict
-from leakcheck.model.records import Notice
+from leakcheck.model.findings import Cache, Leak, Memory, Saturation, Verdict
 from leakcheck.model.units import HOUR
 from leakcheck.profile import Profile
 from leakcheck.recording import RawSeries, Recording
@@ -81,7 +76,7 @@ def _judge_lives(
     raw: RawSeries, recording: Recording, profile: Profile
 ) -> tuple[Memory, list[Judged]]:
     clocked, falls = recording.manifest.watched, recording.manifest.falls
-    lives = lives_of(raw, falls and falls == "restarts", clocked)  # type: ignore[arg-type]
+    lives = lives_of(raw, None if falls is None else falls == "restarts", clocked)
     if not lives.each:
         return Memory(Verdict.INCONCLUSIVE, ("It only ever reads 0.",)), []
     # Bonferroni's correction, in deviance: the input has one series' chance of a false alarm.
@@ -125,7 +120,9 @@ def _while_busy(raw: RawSeries) -> RawSeries | None:
     return raw.take(np.arange(last + 1)) if least * span < busy < (1 - IDLE) * span else None
 
 
-def _judge(raw: RawSeries, recording: Recording, profile: Profile) -> tuple[Memory, list[Judged]]:
+def judge_one(
+    raw: RawSeries, recording: Recording, profile: Profile
+) -> tuple[Memory, list[Judged]]:
     """A leak stops when the work does, so a plateau that is only idle is no ceiling."""
     whole = _judge_lives(raw, recording, profile)
     stayed_up = whole[0].verdict in (Verdict.CACHE, Verdict.INCONCLUSIVE)
@@ -139,50 +136,3 @@ def _judge(raw: RawSeries, recording: Recording, profile: Profile) -> tuple[Memo
     if raw.load is None:  # busy with what, the CPU does not say
         return Memory(Verdict.INCONCLUSIVE, reasons), lives
     return dataclasses.replace(memory, reasons=reasons), lives
-
-
-def _samples(raw: RawSeries, lives: list[Judged], clocked: bool) -> pd.DataFrame:
-    """The readings of the floor, between the series' own first and last points."""
-    ends = pd.DataFrame({"time": raw.time, "rss": raw.bytes})[raw.bytes > 0] if lives else None
-    floors = [
-        pd.DataFrame({"time": j.life.time, "rss": j.life.floor, "fitted": j.fitted, "life": n})
-        for n, j in enumerate(lives)
-    ]
-    rows = (
-        pd.concat([ends[:1], *floors, ends[-1:]], ignore_index=True)
-        if ends is not None
-        else pd.DataFrame({"time": raw.time[:1], "rss": 0.0, "fitted": np.nan, "life": np.nan})
-    )
-    jobs = 0 if clocked else (rows["time"] - raw.time[0]).round().astype(int)
-    known = {"peak_rss": raw.bytes.max(), "jobs": jobs, **{str(n): rows[n] for n in rows}}
-    return pd.DataFrame(DEFAULTS | known).astype({"fitted": float})
-
-
-def judge_series(recording: Recording, profile: Profile) -> tuple[Recording, Findings]:
-    """Also gives the recording with the worst series first, and its readings as the samples."""
-    with threadpool_limits(1, "blas"):  # on matrices this small, its threads only spin
-        results = [(raw, *_judge(raw, recording, profile)) for raw in recording.series]
-
-    def worst_first(
-        result: tuple[RawSeries, Memory, list[Judged]],
-    ) -> tuple[bool, bool, int, float]:
-        _, memory, lives = result
-        size = memory.leak.per_job if memory.leak else memory.cache.bytes if memory.cache else 0
-        over = bool(memory.leak) or size > (profile.cache_bound or math.inf)
-        return all(life.brief for life in lives), not over, memory.verdict.rank, -size
-
-    results.sort(key=worst_first)
-    manifest, (raw, memory, lives) = recording.manifest, results[0]
-    samples, notices = _samples(raw, lives, manifest.watched), list(manifest.notices)
-    if 0 < (brief := sum(worst_first(result)[0] for result in results)) < len(results):
-        unjudged = f"{brief:,} of the series have too few points to judge, and decide nothing."
-        notices.append(Notice("brief_series", unjudged))
-    checks = list(gates.on_memory(memory, samples, profile, manifest.limits))
-    if most := profile.gates.max_peak_memory:
-        peak = max(float(each.bytes.max()) for each in recording.series)
-        checks.append(gates.at_most("peak_memory", most, peak, "B"))
-    verdicts = tuple((each.name, found) for each, found, _ in results)
-    return (
-        dataclasses.replace(recording, samples=samples, series=tuple(r[0] for r in results)),
-        Findings(memory, gates=tuple(checks), notices=tuple(notices), series=verdicts),
-    )
