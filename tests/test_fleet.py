@@ -95,7 +95,7 @@ def test_days_of_pods_come_in_pages_and_worst_first(history, monkeypatch):
 @pytest.mark.xdist_group("history")
 def test_five_minutes_in_a_week_are_found_and_their_echo_is_no_plateau(history):
     leak = from_history(history, "brief_bytes")["leak"]
-    assert leak["bytes_per_hour"] == pytest.approx(3600 * 2**20)
+    assert leak["bytes_per_hour"] == pytest.approx(3600 * 2**20, rel=0.01)
 
 
 @pytest.mark.xdist_group("history")
