@@ -84,6 +84,12 @@ def test_one_odd_reading_does_not_hide_a_leak():
     assert findings(frame).verdict == "leak"
 
 
+def test_a_rise_in_the_steps_is_not_final_before_the_soak_shows_it():
+    frame = samples(live=lambda n: 32 * n)
+    frame.loc[:75, "phase"] = "step"
+    assert findings(frame, Ending.DECIDED).verdict == "inconclusive"
+
+
 def test_too_few_jobs():
     assert findings(samples(readings=20, jobs=60)).verdict == "inconclusive"
     assert findings(samples(), min_jobs=2 * JOBS).verdict == "inconclusive"

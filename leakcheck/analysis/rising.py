@@ -8,6 +8,7 @@ from leakcheck.analysis.gauges import Trend, column
 from leakcheck.analysis.level import judge_level
 from leakcheck.analysis.lives import RecycledLeak
 from leakcheck.model.findings import Leak, Memory, Verdict
+from leakcheck.model.records import Phase
 from leakcheck.model.units import KIB, MIB, LeakRate, format_size
 
 # A fall is telling from this share of the rise. In a rest a leak gives back nothing at all, and
@@ -16,6 +17,7 @@ FALL, FALL_IN_A_REST, REST_SECONDS = 0.2, 0.003, 1.0
 TO_RECUR = 2.2  # times as long as it took to happen once
 RECYCLED_SECONDS = 10.0  # of soak: each life is a horizon of its own, so less is needed
 RECYCLED_LIVES = 6
+SOAK_READINGS = 8  # so that its last three quarters can be judged
 # A rise under the finest resolution passes up to this amount, unless it may follow the clock.
 SLIGHT = {"jobs": MIB, "unknown": 32 * KIB, "time": 0}
 
@@ -96,6 +98,11 @@ def judge_rise(case: Case, leaking: list[Trend]) -> Memory:
     found, rise = leak.measure(case.evidence, leaking, case.manifest.limits), leaking[0].rise
     assert rise
     watched = leak.horizon_reached(case.samples, case.manifest.collected)
+    # Memory rises with the steps too, so a soak that has begun has to show it by itself.
+    soaked = int((case.samples["phase"] == Phase.SOAK).sum())
+    watched = watched and (
+        not 0 < soaked < SOAK_READINGS or leak.held_growth(case.samples) >= leak.MUCH_MEMORY
+    )
     watched = watched and not _may_yet_come_back(case, leaking[0], rise.amount)
     return _decide(case, found, _explain(case, leaking[0], found), rise.amount, watched)
 

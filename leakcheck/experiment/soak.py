@@ -9,9 +9,9 @@ READINGS_PER_AGE = 24  # stretches lengthen with the run, so its late half has a
 LOAD_PER_READING = 3  # times the cost of a reading, so that most of the budget goes to jobs
 # One stretch runs on without a pause, to show the backlog or garbage that production would see.
 UNBROKEN_SHARE, UNBROKEN_DRAIN_SHARE = 0.25, 0.1  # of the shortest soak, and of the budget
-# Where work piles up, lengthening stretches would raise its high-water mark like a leak, so one as
-# long as any in the first minute comes first.
-HIGH_WATER_SECONDS = 2.5
+# Where work piles up, lengthening stretches would raise its high-water mark like a leak. So a long
+# one comes first, and the rest have fewer jobs, until readings would be too many to keep.
+HIGH_WATER_SECONDS, UNDER_HIGH_WATER, HIGH_WATER_HOLDS = 2.5, 0.6, 600.0
 
 
 def warm_up(session: Session, concurrency: int) -> None:
@@ -45,6 +45,7 @@ class Soaker:
         self._session, self.concurrency = session, concurrency
         self._began = session.clock()
         self._unbroken_done = False
+        self._most_jobs = 0
 
     def _unbroken(self, seconds: float) -> None:
         budget = self._session.profile.budget
@@ -63,6 +64,9 @@ class Soaker:
             swing = session.monitor.peak - session.allowance.latest.rss
             if swing > PILES_UP and session.can_go_on() and not session.monitor.passed_stop:
                 self._unbroken(HIGH_WATER_SECONDS)
+                self._most_jobs = max(
+                    self.concurrency, int(UNDER_HIGH_WATER * session.work.completed)
+                )
         else:
             worthwhile = min(LOAD_PER_READING * session.read_seconds, budget / READINGS_PER_AGE / 2)
             arrival = 1 / session.profile.load.rate if session.profile.load.rate else 0
@@ -72,7 +76,10 @@ class Soaker:
                 arrival,
                 (session.clock() - self._began) / READINGS_PER_AGE,
             )
-            session.advance(Phase.SOAK, self.concurrency, min(seconds, LONGEST_STRETCH))
+            jobs = session.allowance.jobs()
+            if self._most_jobs and session.clock() < HIGH_WATER_HOLDS:
+                jobs = min(jobs, self._most_jobs)
+            session.advance(Phase.SOAK, self.concurrency, min(seconds, LONGEST_STRETCH), jobs=jobs)
         if session.monitor.passed_stop and not session.allowance.full and self.concurrency > 1:
             self.concurrency //= 2
             session.note(
