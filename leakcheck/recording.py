@@ -29,7 +29,7 @@ FREE_TEXT = (
     "sites",
     "repeat",
 )  # where a workload's words can get in
-MAX_STORED_JOBS = 20_000_000  # about 100 MB; past it, each sample's aggregates stand in
+MAX_STORED_JOBS = 20_000_000  # 60 to 180 MB; past it, each sample's aggregates stand in
 
 ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string(), bool: pa.bool_()}
 

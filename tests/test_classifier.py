@@ -85,9 +85,10 @@ def test_one_odd_reading_does_not_hide_a_leak():
 
 
 def test_a_rise_in_the_steps_is_not_final_before_the_soak_shows_it():
-    frame = samples(live=lambda n: 32 * n)
-    frame.loc[:75, "phase"] = "step"
-    assert findings(frame, Ending.DECIDED).verdict == "inconclusive"
+    for name, verdict in (("stairs", "inconclusive"), ("linear", "leak")):
+        frame = samples(live=LEAKS[name][0])
+        frame.loc[:75, "phase"] = "step"
+        assert findings(frame, Ending.DECIDED).verdict == verdict
 
 
 def test_too_few_jobs():

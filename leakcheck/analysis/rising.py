@@ -17,6 +17,7 @@ FALL, FALL_IN_A_REST, REST_SECONDS = 0.2, 0.003, 1.0
 TO_RECUR = 2.2  # times as long as it took to happen once
 RECYCLED_SECONDS = 10.0  # of soak: each life is a horizon of its own, so less is needed
 RECYCLED_LIVES = 6
+SHARP = 0.9  # of the rate, at the low end of its interval
 SOAK_READINGS = 8  # so that its last three quarters can be judged
 # A rise under the finest resolution passes up to this amount, unless it may follow the clock.
 SLIGHT = {"jobs": MIB, "unknown": 32 * KIB, "time": 0}
@@ -45,6 +46,17 @@ def _may_yet_come_back(case: Case, trend: Trend, amount: float) -> bool:
     rested = np.diff(times) - column(history, "seconds")[1:] >= REST_SECONDS
     telling = falls > np.maximum(trend.gauge.grain, amount * np.where(rested, FALL_IN_A_REST, FALL))
     return bool(telling.any() and times[-1] < TO_RECUR * times[1:][telling][0])
+
+
+def _may_be_the_steps(case: Case, found: Leak) -> bool:
+    """Memory rises with the load too, though not in a sharp line, so the soak has to show it."""
+    soaked = (case.samples["phase"] == Phase.SOAK).sum()
+    sharp = found.interval[0] > SHARP * found.bytes_per_job
+    return (
+        0 < soaked < SOAK_READINGS
+        and not sharp
+        and leak.held_growth(case.samples) < leak.MUCH_MEMORY
+    )
 
 
 def _explain(case: Case, trend: Trend, found: Leak) -> list[str]:
@@ -98,11 +110,7 @@ def judge_rise(case: Case, leaking: list[Trend]) -> Memory:
     found, rise = leak.measure(case.evidence, leaking, case.manifest.limits), leaking[0].rise
     assert rise
     watched = leak.horizon_reached(case.samples, case.manifest.collected)
-    # Memory rises with the steps too, so a soak that has begun has to show it by itself.
-    soaked = int((case.samples["phase"] == Phase.SOAK).sum())
-    watched = watched and (
-        not 0 < soaked < SOAK_READINGS or leak.held_growth(case.samples) >= leak.MUCH_MEMORY
-    )
+    watched = watched and not _may_be_the_steps(case, found)
     watched = watched and not _may_yet_come_back(case, leaking[0], rise.amount)
     return _decide(case, found, _explain(case, leaking[0], found), rise.amount, watched)
 
