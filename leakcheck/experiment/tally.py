@@ -51,6 +51,15 @@ class Tally:
         index = np.searchsorted(self._histogram.cumsum(), share * self.completed)
         return float(2 ** ((index + 0.5) / BINS_PER_DOUBLING) / 1e9)
 
+    def _steady_rate(self, successes: int) -> float:
+        """Workers drop out one by one after the last start, and until then some jobs are half done.
+
+        Either would understate the rate, so it is taken at the best moment of that tail.
+        """
+        ends = [end for end, ok in self._last_of_worker.values() if ok and end > self._last_start]
+        moments = enumerate([self._last_start, *sorted(ends)], successes - len(ends))
+        return max(done / (moment - self._first_start) for done, moment in moments)
+
     def summary(self, load: Load, halted: bool) -> Work:
         due = min(load.jobs, int(load.rate * load.seconds)) if load.rate and not halted else 0
         undelivered = max(0, due - self.completed)
@@ -58,19 +67,14 @@ class Tally:
             return Work(undelivered=undelivered)
         failed = self.failures.total()
         span = max(1, self._last_finish - self._first_start)
-        successes, steady = self.completed - failed, span
-        # After the last start, workers drop out one by one; that tail would understate the rate.
-        if self.completed >= 3 * load.concurrency and self._last_start > self._first_start:
-            steady = self._last_start - self._first_start
-            successes -= sum(
-                ok for end, ok in self._last_of_worker.values() if end > self._last_start
-            )
+        successes = self.completed - failed
+        steady = self.completed >= 3 * load.concurrency and self._last_start > self._first_start
         return Work(
             completed=self.completed,
             failed=failed,
             undelivered=undelivered,
             seconds=max(span / 1e9, self.completed / load.rate if load.rate else 0),
-            throughput=successes / steady * 1e9,
+            throughput=(self._steady_rate(successes) if steady else successes / span) * 1e9,
             p50=self._percentile(0.5),
             p95=self._percentile(0.95),
             in_flight=self._busy / span,
