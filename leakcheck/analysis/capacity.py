@@ -1,5 +1,7 @@
 """The knee: the concurrency past which more workers only wait."""
 
+import math
+
 import pandas as pd
 
 from leakcheck.model.findings import Capacity
@@ -8,6 +10,7 @@ from leakcheck.model.records import Phase
 SHORTEST_STEP = 0.02  # seconds; four turns at the GIL
 DRIVER_BUSY = 0.8  # of one core
 NEAR_PEAK = 0.85  # of the best throughput: within a busy machine's noise
+CLEAR_OF_NOISE = 1.1  # times the bend: among many workers, one more adds less than the noise
 
 
 def steps(samples: pd.DataFrame) -> pd.DataFrame:
@@ -54,5 +57,6 @@ def level_to_refine(samples: pd.DataFrame) -> int | None:
     if bend == highest and corner > NEAR_PEAK * highest:
         return corner if corner < highest - 1 and corner not in tried else None
     below = max((level for level in tried if level < bend), default=0)
-    wanted = (corner, (below + bend) // 2 if corner <= below else bend - 1, bend + 1)
+    lower = (below + bend) // 2 if corner <= below else bend - 1
+    wanted = (corner, lower, bend + 1, math.ceil(bend * CLEAR_OF_NOISE))
     return next((n for n in wanted if 1 <= n < highest and n not in tried), None)
