@@ -1,5 +1,6 @@
 """Gives each job a Chromium page, and reads the pages' heaps. Needs Playwright in the target."""
 
+import asyncio
 import contextlib
 import inspect
 import os
@@ -61,11 +62,14 @@ class Browser:
         pages = [page for context in self._browser.contexts for page in context.pages]
         self._sessions = {page: self._sessions.get(page) for page in pages}
         answers = []
-        for page in pages:
+
+        async def send(page: Any) -> None:
             with contextlib.suppress(self._error):  # it closed meanwhile
                 session = self._sessions[page] or await page.context.new_cdp_session(page)
                 self._sessions[page] = session
                 answers.append(await session.send(method))
+
+        await asyncio.gather(*map(send, pages))
         return answers
 
     async def collect(self) -> None:

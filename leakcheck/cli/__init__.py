@@ -1,5 +1,6 @@
 """The command line. Heavy imports wait until a command needs them, so `--help` stays quick."""
 
+import gc
 import signal
 import sys
 from types import FrameType
@@ -52,4 +53,6 @@ def _invoke() -> int:
 
 
 def main() -> None:
-    sys.exit(_invoke())
+    code = _invoke()
+    gc.freeze()  # collecting pandas and matplotlib on the way out would take a third of a second
+    sys.exit(code)
