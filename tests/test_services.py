@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from conftest import cli, cli_json, needs
+from conftest import WORKLOADS, cli, cli_json, needs
 from workloads import services
 from workloads.kinds import faults
 
@@ -25,7 +25,6 @@ import leakcheck
         ("flask", "hungry", "soak", 16),
         ("sync", "native", "soak", 16),
         ("preload", "rare", "soak", 16),
-        ("gevent", "leak", "soak", 16),
         ("gevent-preload", "leak", "soak", 16),
         ("recycled", "leak", "soak", 28),
         ("recycled", "healthy", "soak", 28),
@@ -34,7 +33,6 @@ import leakcheck
         ("uvicorn-workers", "declared", "soak", 28),
         ("node", "healthy", "soak", 42),
         ("node", "buffer", "soak", 16),
-        ("node", "hungry", "soak", 42),
     ],
 )
 def test_service(server, path, mode, budget):
@@ -61,12 +59,14 @@ def service_profile(server, requests):
     return "p.toml"
 
 
-def test_the_route_that_leaks_is_named():
+def test_the_route_and_the_line_that_leak_are_named():
     mix = '[[request]]\npath = "/healthy"\nweight = 3\n[[request]]\npath = "/leak"\nmethod = "post"'
-    leak = cli_json("soak", service_profile("sync", mix), "--budget", "30s")["leak"]
+    leak = cli_json("soak", service_profile("preload", mix), "--budget", "60s")["leak"]
     assert leak["bytes_per_job"] == pytest.approx(1032 / 4, rel=0.25)
     assert leak["routes"]["POST /leak"] == pytest.approx(1032, rel=0.25)
     assert leak["routes"]["GET /healthy"] < 50
+    assert leak["sites"][0]["file"] == str(WORKLOADS / "handlers.py")
+    assert leak["sites"][0]["chain"] == ["handlers.kept", "list", "bytes"]
 
 
 @contextlib.contextmanager

@@ -2,7 +2,6 @@ import venv
 
 import pytest
 from conftest import WORKLOADS, cli_json
-from workloads import services
 
 
 def top_site(name, *options, budget="20s"):
@@ -56,12 +55,3 @@ def test_a_native_leak_has_its_line_without_memray():
 @pytest.mark.parametrize(("name", "opened"), [("of_sockets", "socket:"), ("of_threads", "poller")])
 def test_a_handle_leak_names_what_was_opened(name, opened):
     assert opened in top_site(name)["opened"]
-
-
-def test_a_leak_in_a_service_has_its_line():
-    result = cli_json("soak", "--budget", "60s", *services.arguments("preload", "leak"))
-    site = result["leak"]["sites"][0]
-    assert (site["file"], site["chain"]) == (
-        str(WORKLOADS / "handlers.py"),
-        ["handlers.kept", "list", "bytes"],
-    )
