@@ -5,11 +5,12 @@ import gc
 import sys
 from collections import deque
 from collections.abc import Callable
-from itertools import compress
+from itertools import compress, islice
 from typing import Any, NamedTuple
 
 LRU_CACHE = type(functools.lru_cache(print))
 UNBOUNDED = (None, float("inf"))
+RECENT = 16  # entries; one that stays among these is in constant use, and is never evicted
 
 
 class Container(NamedTuple):
@@ -17,6 +18,17 @@ class Container(NamedTuple):
     capacity: float
     entries: Callable[[], float]
     clear: Callable[[], None]
+    recent: Callable[[], list[object]] = list
+
+
+def _recent_in_lru_cache(found: object) -> list[object]:
+    # Each entry is two or three referents, oldest first, and a few of the cache's own follow.
+    return gc.get_referents(found)[-3 * (RECENT + 2) :]
+
+
+def _recent_in_cachetools(found: Any) -> list[object]:
+    order, values = (vars(found).get(name, {}) for name in ("_LRUCache__order", "_Cache__data"))
+    return [values.get(key) for key in list(islice(reversed(order), RECENT))]
 
 
 def _describe(found: Any) -> Container:
@@ -24,12 +36,14 @@ def _describe(found: Any) -> Container:
         size = found.cache_info().maxsize
         owner = f"{found.__module__}.{getattr(found, '__qualname__', 'lru_cache')}"
         name = f"{owner} (lru_cache, maxsize={size})"
-        return Container(name, size, lambda: found.cache_info().currsize, found.cache_clear)  # type: ignore[arg-type]
+        recent = functools.partial(_recent_in_lru_cache, found)
+        return Container(name, size, lambda: found.cache_info().currsize, found.cache_clear, recent)  # type: ignore[arg-type]
     kind = type(found).__name__
     if isinstance(found, deque):
         return Container(f"{kind}(maxlen={found.maxlen})", found.maxlen, found.__len__, found.clear)  # type: ignore[arg-type]
     name = f"{kind}(maxsize={found.maxsize})"
-    return Container(name, found.maxsize, lambda: found.currsize, found.clear)
+    recent = functools.partial(_recent_in_cachetools, found)
+    return Container(name, found.maxsize, lambda: found.currsize, found.clear, recent)
 
 
 def _with_subclasses(kind: type) -> set[type]:
@@ -42,6 +56,8 @@ class Caches:
     def __init__(self) -> None:
         self._seen: list[tuple[Container, float]] = []
         self._candidates: dict[str, list[Container]] = {}
+        self._recent_ids: set[int] = set()
+        self._hot: list[object] = []
 
     def survey(self) -> None:
         kinds = {LRU_CACHE, *_with_subclasses(deque)}
@@ -75,9 +91,16 @@ class Caches:
 
     def keep(self, names: list[str]) -> None:
         self._candidates = {name: self._candidates.get(name, []) for name in names}
+        self._recent_ids = {id(each) for name in names for each in self._recent(name)}
 
-    def clear(self, name: str) -> float:
-        """Gives the number of entries that it held."""
+    def _recent(self, name: str) -> list[object]:
+        return [each for group in self._candidates.get(name, []) for each in group.recent()]
+
+    def clear(self, name: str, spare_hot: bool) -> float:
+        """Gives the number of entries that it held. Spared ones stay until the next call."""
+        self._hot = (
+            [e for e in self._recent(name) if id(e) in self._recent_ids] if spare_hot else []
+        )
         group = self._candidates.get(name, [])
         entries = sum(container.entries() for container in group)
         for container in group:

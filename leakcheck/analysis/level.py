@@ -9,7 +9,7 @@ from leakcheck.analysis import retention, shape
 from leakcheck.analysis.case import FINEST_RESOLUTION, Case
 from leakcheck.analysis.gauges import Trend, column
 from leakcheck.model.findings import Leak, Memory, Verdict
-from leakcheck.model.records import Ending, Notice
+from leakcheck.model.records import Ending, Notice, Phase
 from leakcheck.model.units import HOUR, KIB, MIB, LeakRate, format_size
 
 # A pass that could hide more than this says nothing.
@@ -85,6 +85,7 @@ def _watched_enough(case: Case, trends: list[Trend], resolution: float) -> bool:
 
 
 def _allocator_notices(samples: pd.DataFrame) -> Iterator[Notice]:
+    samples = samples[samples["phase"] != Phase.CLEARED]  # the workload did not free those
     free = samples["rss"] - samples["live"] - samples["uncounted"]
     if (gained := free.iloc[-1] - free.iloc[0]) >= FRAGMENTED:
         kept = f"The allocator keeps {format_size(gained)} of freed memory (arenas, fragmentation)."

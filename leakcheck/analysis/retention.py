@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from leakcheck.agent.caches import RECENT
 from leakcheck.analysis.case import Case
 from leakcheck.analysis.fit import Series
 from leakcheck.analysis.gauges import column
 from leakcheck.model.findings import Cache, Capacity, Saturation
-from leakcheck.model.records import Phase
+from leakcheck.model.records import DeclaredCache, Phase
 from leakcheck.model.units import KIB, MIB
 
 MATERIAL = MIB
@@ -41,11 +42,16 @@ def _retained(case: Case, rows: pd.DataFrame) -> Series:
     return np.asarray(counted + np.where(uncounted > jitter, uncounted, 0))
 
 
+def _ordinary_bytes(cache: DeclaredCache) -> float:
+    """What hot entries weigh beyond their share is there once, however full the cache gets."""
+    return cache.bytes - max(0, cache.hot_bytes - cache.bytes * RECENT / cache.entries)
+
+
 def _projected(case: Case) -> Cache:
     caches = case.manifest.caches
     last = case.samples[case.samples["phase"] != Phase.CLEARED].iloc[-1:]
     unfilled = [(cache, cache.capacity / cache.entries - 1) for cache in caches]
-    size = _retained(case, last)[0] + sum(cache.bytes * more for cache, more in unfilled)
+    size = _retained(case, last)[0] + sum(_ordinary_bytes(cache) * more for cache, more in unfilled)
     fds = last["fds"].iloc[0] + sum(cache.fds * more for cache, more in unfilled)
     names = tuple(cache.name for cache in caches)
     holds_fds = any(cache.fds for cache in caches)

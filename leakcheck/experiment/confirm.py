@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from leakcheck.agent.caches import RECENT
 from leakcheck.analysis.retention import UNCOUNTED_JITTER
 from leakcheck.experiment.session import Session
 from leakcheck.experiment.soak import SHORTEST_STRETCH
@@ -44,11 +45,17 @@ def freed(before: Reading, after: Reading) -> int:
 def _empty_and_weigh(session: Session, caches: list[DeclaredCache]) -> list[DeclaredCache]:
     before, weighed = session.allowance.latest, []
     for cache in caches:
-        entries = session.target.clear_cache(cache.name) or cache.entries
+        entries = session.target.clear_cache(cache.name, spare_hot=True) or cache.entries
+        with_hot = session.settler.collect_and_read()
+        session.target.clear_cache(cache.name)
         after = session.settler.collect_and_read()
-        fds = max(0, before.fds - after.fds)
+        fds, size, hot = (
+            max(0, before.fds - after.fds),
+            freed(before, after),
+            freed(with_hot, after),
+        )
         weighed.append(
-            dataclasses.replace(cache, entries=entries, bytes=freed(before, after), fds=fds)
+            dataclasses.replace(cache, entries=entries, bytes=size, fds=fds, hot_bytes=hot)
         )
         before = after
     return weighed
@@ -63,10 +70,16 @@ def weigh(session: Session, growing: list[DeclaredCache]) -> list[DeclaredCache]
 
 
 def entries_grow(session: Session, concurrency: int, weighed: list[DeclaredCache]) -> bool:
-    """A bound on the number of entries is no bound where each entry keeps growing."""
+    """A bound on the number of entries is no bound where they, or a hot one, keep growing."""
     session.probe(concurrency, SHORTEST_STRETCH)
     fresh = _empty_and_weigh(session, weighed)
-    explained = sum(
-        new.bytes / new.entries * old.entries for old, new in zip(weighed, fresh, strict=True)
+    as_new = hot_as_new = 0.0
+    for old, new in zip(weighed, fresh, strict=True):
+        as_new += new.bytes * old.entries / new.entries
+        # The hot entries were made anew too, so they weigh no more than all the new ones.
+        hot_as_new += new.bytes * max(1, RECENT / new.entries)
+    aged = (
+        sum(old.bytes for old in weighed) - AGEING * as_new,
+        sum(old.hot_bytes for old in weighed) - AGEING * hot_as_new,
     )
-    return sum(old.bytes for old in weighed) > AGEING * explained + UNCOUNTED_JITTER
+    return max(aged) > UNCOUNTED_JITTER

@@ -141,6 +141,7 @@ class DeclaredCache:
     capacity: float
     bytes: int = 0
     fds: int = 0
+    hot_bytes: int = 0  # the part in the few entries that are in constant use
 
 
 @dataclass(frozen=True)

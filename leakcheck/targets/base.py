@@ -130,6 +130,7 @@ class Driven(Target):
             for name, group in groups.items()
         ]
 
-    def clear_cache(self, name: str) -> float:
+    def clear_cache(self, name: str, spare_hot: bool = False) -> float:
         """Gives the number of entries that it held."""
-        return float(sum(filter(None, self.ask("clear_cache", name=name).values())))
+        held = self.ask("clear_cache", name=name, spare_hot=spare_hot)
+        return float(sum(filter(None, held.values())))

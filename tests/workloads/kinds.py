@@ -261,6 +261,18 @@ def inside_a_bounded_cache():
     time.sleep(0.001)
 
 
+@functools.lru_cache(maxsize=2_000_000)
+def account(name):
+    return [bytearray(200)]
+
+
+@kind("leak")
+def in_a_hot_entry():
+    account(next(numbers))
+    account("audit").append(bytearray(300))
+    time.sleep(0.001)
+
+
 @kind("cache", "stable")
 def flushed_batch():
     with lock:
