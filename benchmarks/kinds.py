@@ -21,7 +21,7 @@ GROUPS = {
     "services": [
         *(f"{server}/{path}" for server in ("flask", "fastapi", "node") for path in COMMON),
         *("flask/native", "flask/rare", "flask/tiny", "fastapi/tiny", "node/buffer", "node/rare"),
-        *("recycled/leak", "recycled/healthy"),
+        *("recycled/leak", "recycled/healthy", "gevent/leak"),
     ],
     "browser": [f"browser/{job}" for job in pages.JOBS],
 }
