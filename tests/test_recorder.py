@@ -55,6 +55,14 @@ def test_threads_and_tasks():
     assert (jobs["tasks_start"].max(), jobs["browsers_end"].max()) == (20, 2)
 
 
+def test_a_priority_may_be_a_word_or_any_number():
+    log, priorities = leakcheck.JobLog("jobs.jsonl"), ["high", 1234567, 0.5]
+    for priority in priorities:
+        with log.attempt(priority=priority):
+            pass
+    assert list(leakcheck.analyze("jobs.jsonl").jobs["priority"]) == list(map(str, priorities))
+
+
 def test_many_processes_share_a_log_and_need_no_pandas():
     subprocess.run([sys.executable, "-c", WORKERS], check=True)
     jobs = leakcheck.analyze("jobs.jsonl").jobs

@@ -25,6 +25,7 @@ from leakcheck.production.logfile import LogFile
 from leakcheck.production.snapshot import Snapshots
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Priority = float | str | None
 MAX_STEPS = 100  # timed for each attempt
 _current: ContextVar["Attempt | None"] = ContextVar("leakcheck_attempt", default=None)
 
@@ -41,9 +42,12 @@ def _seconds(nanoseconds: int) -> str:
     return f"{digits[:-9]}.{digits[-9:-3]}"
 
 
-def _identity(id: object, profile: str, priority: float | None, attempt: int) -> str:
+def _identity(id: object, profile: str, priority: Priority, attempt: int) -> str:
     head = f'{{"id":{quoted(str(id))},"profile":{quoted(str(profile))},"attempt":{attempt:d}'
-    return head if priority is None else f'{head},"priority":{priority:g}'
+    if priority is None:
+        return head
+    label = f"{priority:.15g}" if isinstance(priority, int | float) else quoted(str(priority))
+    return f'{head},"priority":{label}'
 
 
 class Attempt:
@@ -151,7 +155,7 @@ class JobLog:
         id: object = None,
         *,
         profile: str = "default",
-        priority: float | None = None,
+        priority: Priority = None,
         attempt: int = 1,
         enqueued_at: float | datetime | None = None,
     ) -> Attempt:
@@ -159,7 +163,7 @@ class JobLog:
         return Attempt(self, (id, profile, priority, attempt, enqueued_at))
 
     def job(
-        self, *, profile: str | None = None, priority: float | None = None
+        self, *, profile: str | None = None, priority: Priority = None
     ) -> Callable[[Function], Function]:
         """A decorator that records each call of a plain or async function."""
 
@@ -184,7 +188,7 @@ class JobLog:
         id: object,
         *,
         profile: str = "default",
-        priority: float | None = None,
+        priority: Priority = None,
         attempt: int = 1,
     ) -> float:
         """Notes a job that is waiting, so that it shows even if it never starts. Gives the time."""
@@ -215,7 +219,7 @@ class JobLog:
         attempt: Attempt,
         id: object,
         profile: str,
-        priority: float | None,
+        priority: Priority,
         number: int,
         enqueued: float | datetime | None,
     ) -> str:
