@@ -5,7 +5,7 @@ import functools
 import json
 import typing
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -87,10 +87,11 @@ class RawSeries:
     load: NDArray[np.float64] | None = None
     cpu: NDArray[np.float64] | None = None
     heap: bool = False  # a collector's own heap, and not a whole process
+    limit: float | None = None  # bytes, where the input gives it
 
     def take(self, points: NDArray[np.intp]) -> "RawSeries":
         load, cpu = (None if each is None else each[points] for each in (self.load, self.cpu))
-        return RawSeries(self.name, self.time[points], self.bytes[points], load, cpu, self.heap)
+        return replace(self, time=self.time[points], bytes=self.bytes[points], load=load, cpu=cpu)
 
 
 @dataclass(frozen=True)

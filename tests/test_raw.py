@@ -52,6 +52,10 @@ def test_every_shape_with_and_without_a_leak():
         (100 * (X * 40 % 1) + 30 * X, "leak"),
         (100 * (X * 3 % 1), "leak"),
         (np.where(X < 0.99, 100 * X, -250), "leak"),
+        (np.where(X < 0.99, 100 * X, 60), "leak"),
+        (300 * (X * 5.5 % 1) + 40 * np.floor(X * 5.5), "leak"),
+        (2 ** np.ceil(np.log2(1 + 850 * X)), "inconclusive"),
+        (30 * np.floor(X * 5.5) - 200 * (abs(X - 0.8) < 0.025), "inconclusive"),
     ],
 )
 def test_shape(mib, expected):
@@ -81,6 +85,25 @@ def test_a_week_of_restarts_at_the_limit_never_passes(hours):
     assert leakcheck.analyze(frame, falls="restarts").verdict == "leak"
 
 
+def test_a_crash_loop_is_no_collectors_saw():
+    assert verdict(4000 * (X * 20.37 % 1)) == "inconclusive"
+
+
+@pytest.mark.parametrize(("leak", "expected"), [(0, "stable"), (80, "leak")])
+def test_a_nightly_batch_is_judged_by_the_floor_between(leak, expected):
+    assert verdict(5000 * (X * 5.3 % 1 - 0.9).clip(0) + leak * X, 5.3 * DAY) == expected
+
+
+def test_a_weekend_is_no_plateau():
+    assert verdict(300 * np.minimum(X, 4.6 / 7), 7 * DAY) != "cache"
+
+
+def test_a_plateau_at_the_limit_is_no_ceiling():
+    rises = 700 * np.minimum(2 * X, 1)
+    assert verdict(rises, limit_mib=1000) == "inconclusive"
+    assert verdict(rises, limit_mib=2000) == "cache"
+
+
 def test_a_plateau_that_is_only_idle_is_no_ceiling():
     rises, busy = 50 * np.minimum(X, 0.5), 20 * (X < 0.5)
     assert verdict(rises, users=busy) == "leak"
@@ -90,6 +113,26 @@ def test_a_plateau_that_is_only_idle_is_no_ceiling():
 
 def test_a_young_life_under_a_known_plateau_is_a_warm_up():
     assert verdict(100 * np.minimum(X % 0.8 / 0.3, 1), 3 * DAY) == "cache"
+
+
+def test_a_young_life_that_climbs_for_longer_than_the_old_one_did_is_a_leak():
+    old, new = 400 * np.minimum(X / 0.01, 1), 1000 * (X - 0.75)
+    assert verdict(np.where(X < 0.75, old, new), 4 * DAY) == "leak"
+
+
+@pytest.mark.parametrize(("leak", "passed"), [(0, True), (4000, False)])
+def test_a_pod_may_live_for_one_morning(leak, passed):
+    day = 40 * np.sin(2 * np.pi * 3 * X)
+    young = series(day + leak * (X - 0.62), 3 * DAY, 1).assign(pod="new")[abs(X - 0.67) < 0.05]
+    pods = pd.concat([series(day, 3 * DAY).assign(pod="old"), young])
+    assert leakcheck.analyze(pods).passed == passed
+
+
+def test_memory_that_lags_the_load_hides_no_leak():
+    users = np.array([5, 20, 50, 100, 50, 20] * 5)[(X * 29.99).astype(int)]
+    held = 2 * pd.Series(users).ewm(com=4).mean()
+    assert verdict(held + 50 * X, users=users) == "leak"
+    assert verdict(held, users=users) == "saturation"
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,13 @@ from leakcheck.analysis.raw.floors import Life
 from leakcheck.analysis.raw.terms import Model, Term
 from leakcheck.analysis.retention import MATERIAL, ORDINARY_SWING
 from leakcheck.model.findings import Verdict
-from leakcheck.model.units import format_size
+from leakcheck.model.units import DAY, format_size
 
 GAUGE = BY_COLUMN["uncounted"]  # with no counter, that is all of the memory
 COARSEST = 0.5  # of the memory: a pass that could hide more over its length says nothing
 CLEAR = 3.0  # times the noise, for a cache or a swing to count
+LONG_WEEKEND = 3 * DAY  # a leak may rest for as long as its users do
+STAIRS = 3  # steps to a new height, from which they are a habit
 AFTER_A_STEP = 4  # readings, to show that it was one
 
 
@@ -34,18 +36,22 @@ class Judged:
 
 def _why_no_plateau(life: Life, model: Model) -> str | None:
     time, bend = life.time, model.parts[Term.BEND]
+    warm = shape.index_at(time, shape.WARM_UP_ENDS[0])
     rest = life.floor - model.parts[Term.CYCLE] - model.parts[Term.LOAD]
     if rises := [step for step in model.steps if step[1] > GAUGE.leeway]:
         at, size = rises[-1]
         if at > len(time) - AFTER_A_STEP:
             return f"The floor rose {format_size(size)} at the very end."
-        rest[at:] -= size  # one is a one-off
+        rest[at:] -= size * all(other <= warm for other, _ in rises[:-1])  # one alone is a one-off
     leeway = max(GAUGE.leeway, TAIL_SHARE * np.ptp(rest), model.noise)
-    late, seen = shape.index_at(time, 1 - shape.PLATEAU_SHARE), shape.floor_of(rest)
+    weekend = LONG_WEEKEND / life.span if life.clocked and life.span >= 2 * LONG_WEEKEND else 0
+    late, seen = shape.index_at(time, 1 - max(shape.PLATEAU_SHARE, weekend)), shape.floor_of(rest)
     if min(bend[-1] - bend[late], seen[-1] - seen[late] + model.noise) > leeway:
         return "Growth is slowing, or ended too lately to call it a plateau."
     # The pauses of a warm-up say nothing of those to come.
-    if not shape.find_plateau(time, rest - bend, leeway, 1):
+    highs = np.diff(np.maximum.accumulate(model.parts[Term.STEP][warm:])) > leeway
+    stairs = highs.sum() >= STAIRS and highs[late - warm :].any()  # which no dip between excuses
+    if stairs or not shape.find_plateau(time, rest - bend, leeway, 1):
         return "The floor rose in steps too few to call a leak and too late to call a plateau."
     return None
 

@@ -55,6 +55,17 @@ def _keeps_its_pace(life: Life, growing: Model) -> bool:
     return bool(missed < claimed / 2 or not growing.parts[Term.BEND].any())
 
 
+def _outgrows_the_load(life: Life, growing: Model) -> bool:
+    """A line and a cycle fit a growing load's memory better than that load's own noisy count."""
+    if life.load is None:
+        return True
+    x, growth = (life.time - life.time[0]) / life.span, growing.parts[Term.GROWTH]
+    rest = life.floor - growing.parts[Term.BEND] - growing.parts[Term.STEP]
+    design = np.column_stack([x, np.ones_like(x), life.load])
+    beyond, claimed = np.linalg.lstsq(design, np.column_stack([rest, growth]), rcond=None)[0][0]
+    return bool(beyond > claimed / 2)
+
+
 def _judge_by_fit(life: Life, bounded: Model, growing: Model, ramp: float) -> Judged:
     lead, growth = bounded.score - growing.score, growing.parts[Term.GROWTH]
     start = shape.index_at(life.time, shape.WARM_UP_ENDS[0])
@@ -64,13 +75,16 @@ def _judge_by_fit(life: Life, bounded: Model, growing: Model, ramp: float) -> Ju
     climbs = stays and amount >= SUSPICIOUS_CREEP * GAUGE.least_leak
     early = growing.growth_from <= shape.index_at(life.time, LAST_PART)
     steady = stays and early and _keeps_its_pace(life, growing)
-    if lead > 0 and enough and steady and ramp < LOAD_ONLY_ROSE:
+    outgrows = _outgrows_the_load(life, growing)
+    if lead > 0 and enough and steady and outgrows and ramp < LOAD_ONLY_ROSE:
         found = Slope(*(each / life.span for each in growing.growth))
         leak = _leak(life, found, growing.growth_from, growth, "clear of its noise and not slowing")
         return replace(leak, fitted=growing.fitted)
     first, *_, last = (part.mean() for part in np.array_split(life.floor, shape.BLOCKS))
     doubt = None
-    if ramp >= LOAD_MOSTLY_ROSE and last - first >= GAUGE.least_leak + bounded.noise:
+    if (
+        ramp >= LOAD_MOSTLY_ROSE or (lead > 0 and not outgrows)
+    ) and last - first >= GAUGE.least_leak + bounded.noise:
         doubt = "Memory rose with a load that never came down, as a leak and saturation both would."
     elif climbs and lead > -CLOSE_CALL * enough:
         doubt = (
@@ -81,8 +95,8 @@ def _judge_by_fit(life: Life, bounded: Model, growing: Model, ramp: float) -> Ju
     return judge_level(life, bounded if climbs or lead < 0 else growing, doubt)
 
 
-def judge_life(life: Life, clocked: bool, surcharge: float) -> Judged:
-    if len(life.time) < LEAST_READINGS or (clocked and life.span < LEAST_WATCH_SECONDS):
+def judge_life(life: Life, surcharge: float) -> Judged:
+    if len(life.time) < LEAST_READINGS or (life.clocked and life.span < LEAST_WATCH_SECONDS):
         short = "It is too short to tell warm-up from growth."
         return Judged(life, Verdict.INCONCLUSIVE, short, brief=True)
     ramp = 0.0
@@ -91,7 +105,7 @@ def judge_life(life: Life, clocked: bool, surcharge: float) -> Judged:
     sharp = _sharp_leak(life) if ramp < LOAD_MOSTLY_ROSE else None
     if len(life.time) < LEAST_TO_FIT:
         return sharp or judge_few(life)
-    bounded, growing = Explainer(life, clocked, surcharge).models()
+    bounded, growing = Explainer(life, surcharge).models()
     # Stairs suit neither fit, so the floor's own shape decides, unless a smooth curve suits it.
     smooth = np.ptp(bounded.parts[Term.STEP]) + SMOOTH * bounded.noise < np.ptp(life.floor)
     if sharp and not (smooth and bounded.score < growing.score - CLOSE_CALL):

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from leakcheck.analysis import shape
 from leakcheck.analysis.level import too_coarse_for
 from leakcheck.analysis.raw.floors import lives_of
 from leakcheck.analysis.raw.level import Judged
@@ -16,15 +17,24 @@ from leakcheck.profile import Profile
 from leakcheck.recording import RawSeries, Recording
 
 YOUNG = 0.6  # of another life's length
+AS_MUCH = 0.5  # of a rise, seen through coarser readings
 IDLE, ALL_BUT_A_TRICKLE = 0.05, 0.99  # of the usual load or CPU; of all the work
+AT_LIMIT = 0.95  # of it: from about here, the kernel reclaims or swaps
 START_UP = 1 / 4  # of a series: a process that is busy for less was only starting
 FAILING = (Verdict.LEAK, Verdict.INCONCLUSIVE)
 
 
 def _on_its_way(young: Judged, old: Judged) -> bool:
-    """Whether it has yet to reach the plateau that a far longer life had."""
-    under = young.life.floor[-1] <= old.life.floor.max()
-    return bool(under and young.life.span < YOUNG * old.life.span)
+    """Whether it has yet to reach the plateau of a far longer life, which climbed as it does."""
+    span, ages = young.life.span, old.life.time - old.life.time[0]
+    if young.life.floor[-1] > old.life.floor.max() or span >= YOUNG * old.life.span:
+        return False
+    if young.verdict != Verdict.LEAK:
+        return True
+    warm, reading = shape.WARM_UP_ENDS[0] * span, np.diff(ages).min()
+    later = np.interp(ages + max(span - warm, reading), ages, old.life.floor)
+    climbed = (later - old.life.floor)[ages >= warm - reading].max()
+    return bool(climbed >= AS_MUCH * young.rate.rate * (span - warm))
 
 
 def _leading(lives: list[Judged]) -> Judged:
@@ -73,20 +83,19 @@ def _level(judged: Judged, reasons: tuple[str, ...], profile: Profile, per_hour:
 
 
 def _judge_lives(
-    raw: RawSeries, recording: Recording, profile: Profile
+    raw: RawSeries, recording: Recording, profile: Profile, falls: str | None = None
 ) -> tuple[Memory, list[Judged]]:
-    clocked, falls = recording.manifest.watched, recording.manifest.falls
+    clocked, falls = recording.manifest.watched, falls or recording.manifest.falls
     lives = lives_of(raw, None if falls is None else falls == "restarts", clocked)
     if not lives.each:
         return Memory(Verdict.INCONCLUSIVE, ("It only ever reads 0.",)), []
     # Bonferroni's correction, in deviance: the input has one series' chance of a false alarm.
     surcharge = 2 * math.log(len(recording.series))
-    judged = [judge_life(life, clocked, surcharge) for life in lives.each]
+    judged = [judge_life(life, surcharge) for life in lives.each]
     if 2 * sum(each.verdict in FAILING for each in judged) < len(judged):  # unless most agree
         surcharge += 2 * math.log(len(judged))
         judged = [
-            judge_life(each.life, clocked, surcharge) if each.verdict in FAILING else each
-            for each in judged
+            judge_life(each.life, surcharge) if each.verdict in FAILING else each for each in judged
         ]
     leading = _leading(judged)
     reasons: tuple[str, ...] = (leading.reason,)
@@ -98,9 +107,11 @@ def _judge_lives(
     if lives.saw and not falls:
         reasons += ("Its frequent falls are taken for collections (see --falls).",)
     if leading.verdict == Verdict.LEAK and not lives.certain:
+        if (either_way := _judge_lives(raw, recording, profile, "collections"))[0].leak:
+            return either_way
         doubt = (
-            "That is a leak if the falls are restarts, and none if they are collections or flushes:"
-            " say which with --falls."
+            "That is a leak if the falls are restarts, and shows none if they are collections or"
+            " flushes: say which with --falls."
         )
         return Memory(Verdict.INCONCLUSIVE, (*reasons, doubt)), judged
     if leading.verdict == Verdict.INCONCLUSIVE:
@@ -125,6 +136,9 @@ def judge_one(
 ) -> tuple[Memory, list[Judged]]:
     """A leak stops when the work does, so a plateau that is only idle is no ceiling."""
     whole = _judge_lives(raw, recording, profile)
+    if raw.limit and whole[0].cache and whole[1][-1].life.floor[-1] > AT_LIMIT * raw.limit:
+        pinned = "It is level only at its memory limit, where a leak would be too."
+        return Memory(Verdict.INCONCLUSIVE, (pinned,)), whole[1]
     stayed_up = whole[0].verdict in (Verdict.CACHE, Verdict.INCONCLUSIVE)
     if not (stayed_up and (part := _while_busy(raw))):
         return whole

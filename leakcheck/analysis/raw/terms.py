@@ -74,7 +74,7 @@ def _strongest_period(x: Series, floor: Series) -> float:
     return float(1 / cycles[np.abs(waves @ (changes - changes.mean())).argmax()])
 
 
-def _candidates(life: Life, x: Series, clocked: bool) -> list[tuple[Term, float, Series]]:
+def _candidates(life: Life, x: Series) -> list[tuple[Term, float, Series]]:
     """Each kind of term, what it costs on top of its price, and a column for each of its forms."""
     at, span = x[:, None], life.span
 
@@ -94,7 +94,7 @@ def _candidates(life: Life, x: Series, clocked: bool) -> list[tuple[Term, float,
         (Term.STEP, 0.0, (at >= x[1:]) * 1.0),
         (Term.CYCLE, UNKNOWN_PERIOD, cycle(_strongest_period(x, life.floor), HARMONICS)),
     ]
-    if clocked and span >= DAY / 2:
+    if life.clocked and span >= DAY / 2:
         found.append((Term.CYCLE, 0.0, cycle(DAY / span, HARMONICS if span >= 2 * DAY else 1)))
     if life.load is not None and np.ptp(life.load):
         load = life.load[:, None] / life.load.max()
@@ -111,10 +111,10 @@ def _candidates(life: Life, x: Series, clocked: bool) -> list[tuple[Term, float,
 class Explainer:
     LINE, LEVEL = 0, 1  # their columns
 
-    def __init__(self, life: Life, clocked: bool, surcharge: float) -> None:
+    def __init__(self, life: Life, surcharge: float) -> None:
         """`surcharge` is added to each price, where many lives are judged."""
         x = (life.time - life.time[0]) / np.ptp(life.time)
-        found = _candidates(life, x, clocked)
+        found = _candidates(life, x)
         self._floor = life.floor - life.floor.mean()
         self._offset = life.floor.mean()
         self._columns = np.hstack([columns for _, _, columns in found])

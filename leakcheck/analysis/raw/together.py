@@ -9,11 +9,13 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from leakcheck.analysis import gates
+from leakcheck.analysis.raw.floors import Life
 from leakcheck.analysis.raw.level import Judged
-from leakcheck.analysis.raw.series import FAILING, YOUNG, judge_one
+from leakcheck.analysis.raw.series import AS_MUCH, FAILING, YOUNG, judge_one
 from leakcheck.analysis.snapshots import DEFAULTS
 from leakcheck.model.findings import Findings, Memory, Verdict
 from leakcheck.model.records import Notice
+from leakcheck.model.units import DAY
 from leakcheck.profile import Profile
 from leakcheck.recording import RawSeries, Recording
 
@@ -38,11 +40,27 @@ def _retraces(young: RawSeries, old: RawSeries) -> bool:
     return bool(np.abs(now - then).max() <= SAME_PATH * (now[-1] - now[0]))
 
 
-def _unless_young(result: Result, level: list[RawSeries]) -> Result:
-    """After a rollout, new pods are in the warm-up that older ones came out of."""
+def _shares_a_day(young: Judged, old: Life) -> bool:
+    """Whether an older life rose as much at that time of day."""
+    ends = young.life.time[[young.since, -1]]
+    ends = ends - DAY * np.ceil((ends[1] - old.time[-1]) / DAY)
+    if not old.clocked or young.life.span >= DAY or old.span < DAY or ends[0] < old.time[0]:
+        return False
+    now = np.ptp(young.life.floor[max(young.since, len(young.life.floor) // 4) :])
+    return bool(np.ptp(np.interp(np.linspace(*ends), old.time, old.floor)) >= AS_MUCH * now)
+
+
+def _explains(old: Result, young: Result) -> bool:
+    failing = [each for each in young.lives if each.verdict in FAILING]
+    daily = (any(_shares_a_day(each, other.life) for other in old.lives) for each in failing)
+    return _retraces(young.raw, old.raw) or bool(failing and all(daily))
+
+
+def _unless_young(result: Result, level: list[Result]) -> Result:
+    """A new pod sees only the warm-up, or the morning, that older ones came out of."""
     if not result.decides or result.memory.verdict not in FAILING:
         return result
-    if not (old := next((each for each in level if _retraces(result.raw, each)), None)):
+    if not (old := next((each.raw for each in level if _explains(each, result)), None)):
         return result
     reason = f"It is young, and rises as {old.name} did before it levelled off."
     return result._replace(memory=Memory(Verdict.INCONCLUSIVE, (reason,)), decides=False)
@@ -78,7 +96,7 @@ def judge_series(recording: Recording, profile: Profile) -> tuple[Recording, Fin
         for raw in recording.series:
             memory, lives = judge_one(raw, recording, profile)
             results.append(Result(raw, memory, lives, not all(life.brief for life in lives)))
-    level = [each.raw for each in results if each.memory.verdict not in FAILING]
+    level = [each for each in results if each.memory.verdict not in FAILING]
     results = [_unless_young(each, level) for each in results]
     results.sort(key=lambda each: _worst_first(each, profile.cache_bound or math.inf))
     manifest, worst = recording.manifest, results[0]
