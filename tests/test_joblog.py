@@ -77,6 +77,35 @@ def test_a_long_fair_queue_is_not_starvation():
     assert summary(log.assign(priority=log.index % 3))["jobs"]["starved"] == []
 
 
+def test_long_jobs_starve_others_in_fewer_run_times():
+    log = queue(4, jobs=250).assign(priority=0)
+    log.loc[5, ["priority", "startedAt", "finishedAt"]] = 9, EPOCH + 60, EPOCH + 61
+    assert [each["priority"] for each in summary(log)["jobs"]["starved"]] == [9]
+    assert summary(log.assign(attempt=1 + (log.index == 5)))["jobs"]["starved"] == []
+
+
+def test_a_queue_with_its_own_workers_is_starved_only_once_they_stop():
+    busy, quick = queue(4, load=2, profile="heavy"), queue(4, load=0.5)
+    log = pd.concat([busy.assign(worker="a"), quick.assign(worker="b")], ignore_index=True)
+    assert summary(log)["jobs"]["starved"] == []
+    stopped = (log["worker"] == "a") & (log["startedAt"] > EPOCH + 100)
+    log.loc[stopped, ["startedAt", "finishedAt", "status", "worker"]] = None
+    assert [each["profile"] for each in summary(log)["jobs"]["starved"]] == ["heavy"]
+
+
+def test_ids_may_be_counted_for_each_profile():
+    log = with_a_starved_priority()
+    jobs = summary(log.assign(id=log.groupby("profile").cumcount()))["jobs"]
+    assert (jobs["total"], len(jobs["starved"])) == (len(log), 1)
+
+
+def test_workloads_that_share_a_pool_have_its_knee():
+    for log in (queue(15, load=0.99), queue(10, load=0.97, hidden=True)):
+        log["profile"] = np.random.default_rng(0).choice(["a", "b"], len(log), p=[0.9, 0.1])
+        common, rare = summary(log)["jobs"]["workloads"]
+        assert abs(common["knee"] - rare["knee"]) <= 2
+
+
 def test_retries_have_a_reason_and_a_delay():
     log = queue(4, jobs=50)
     log.loc[0, ["status", "error", "code", "step"]] = "failed", "auth", "HTTP 401", "login"

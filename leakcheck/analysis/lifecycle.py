@@ -112,14 +112,18 @@ def _workload(name: str, done: pd.DataFrame) -> Workload:
     done = done.assign(concurrency=np.maximum(1, in_flight(done, done["started"])))
     table, wait, run = _levels(done), float(done["wait"].mean()), float(done["run"].mean())
     knee, levels = _bend(table), _as_levels(table)
+    if not knee and (done["overall"] > done["concurrency"]).any():
+        knee = _bend(_levels(done.assign(concurrency=done["overall"])))  # of a pool that all share
     # A wait that happens while workers are free is a delay, and more workers would not shorten it.
     waited = done[done["wait"] > QUEUEING * run]
-    busy = waited["all_busy"] | (waited["concurrency"] >= BUSY * levels[-1].concurrency)
+    own_busy = waited["concurrency"] >= BUSY * levels[-1].concurrency
+    busy = waited["all_busy"] | own_busy
     queued = len(waited) >= WAITING_SHARE * len(done) and busy.mean() > 0.5
     fifth = max(1, len(done) // 5)
     slowed = done["run"].iloc[-fifth:].median() > SLOWED * done["run"].iloc[:fifth].median()
     short_of_workers = queued and wait > QUEUEING * run and not knee and not slowed
-    knee = knee or (levels[-1].concurrency if queued else None)
+    if queued and not knee:
+        knee = levels[-1].concurrency if own_busy.mean() > 0.5 else int(waited["overall"].median())
     return Workload(
         name, knee, "workers" if short_of_workers else "jobs", wait, run, _slowdown(levels), levels
     )
@@ -153,6 +157,7 @@ def of_log(attempts: pd.DataFrame) -> Lifecycle:
     done = done.assign(
         wait=done["started"] - done["enqueued"],
         run=done["finished"] - done["started"],
+        overall=np.maximum(1, overall),
         all_busy=overall >= BUSY * busiest,
     )
     groups = done.groupby("profile", observed=True, dropna=False)

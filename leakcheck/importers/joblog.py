@@ -61,6 +61,8 @@ def _rows(cells: Cells, source: str) -> pd.DataFrame:
     )
     error = cells.words("error", CLASSES)
     status = cells.words("status", STATUSES)
+    if not {"status", "error"} & cells.names.keys():
+        cells.counts["attempts with no status field, taken as successes"] += finished.count()
     failed = finished.notna() & ((status == "failed") | (status.isna() & error.notna()))
     classes = error.cat.set_categories(CLASSES).fillna("unknown").where(failed)
     if "dropped" in cells.names:
@@ -93,13 +95,18 @@ def _one_row_each(rows: pd.DataFrame, counts: Counter[str]) -> pd.DataFrame:
     keys = pd.DataFrame(
         {
             "id": pd.factorize(rows["id"])[0],
-            "attempt": rows["attempt"],
-            "started": rows["started"],
-            "finished": rows["finished"],
+            **{name: rows[name] for name in ("attempt", *TIMES, "failed", "profile")},
         }
     )
     keys = keys[keys.duplicated("id", keep=False)]
-    twice = keys.duplicated()
+    named = keys[keys["profile"].notna() & (keys["profile"] != "default")]
+    if named.drop_duplicates(["id", "attempt", "profile"]).duplicated(["id", "attempt"]).any():
+        # Each profile counts its own ids.
+        keys = keys.assign(id=keys.groupby(["id", "profile"], observed=True, dropna=False).ngroup())
+    # In a log without attempt numbers, a row that waits after a failure is its retry.
+    failed_at = keys["finished"].where(keys["failed"]).groupby([keys["id"], keys["attempt"]])
+    keys = keys[~(keys["started"].isna() & (keys["enqueued"] >= failed_at.transform("max")))]
+    twice = keys.duplicated(["id", "attempt", "started", "finished"])
     keys = keys[~twice].sort_values(["finished", "started"])
     superseded = keys.duplicated(["id", "attempt", "started"]) | (
         keys["started"].isna() & keys.duplicated(["id", "attempt"])
