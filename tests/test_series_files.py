@@ -64,6 +64,8 @@ FORMS = {
     "two clocks": csv({"elapsed": SECONDS, "timestamp": DATES, "mem_mib": MIBS}),
     "day first": dated("%d.%m.%Y %H:%M:%S"),
     "month first": dated("%m/%d/%Y %I:%M %p"),
+    "run together": dated("%Y%m%d%H%M%S"),
+    "durations": csv({"time": pd.to_timedelta(SECONDS, "s"), "rss_mib": MIBS}),
     "month by name": dated("%b %d, %Y %H:%M"),
     "time of day": csv({"t": (DATES + pd.Timedelta("8h")).dt.time, "rss_mib": MIBS}),
     "date and time": csv({"Date": DATES.dt.date, "Time": DATES.dt.time, "RSS MiB": MIBS}),
@@ -86,12 +88,16 @@ def test_a_series_as_people_save_it(form):
     assert result["leak"]["bytes_per_hour"] == pytest.approx(RATE, rel=0.005)
 
 
-@pytest.mark.parametrize("form", ["wide", "long", "index", "zipped"])
+@pytest.mark.parametrize("form", ["wide", "long", "staggered", "small", "index", "zipped"])
 def test_several_series_each_get_a_verdict(form):
     wide = pd.DataFrame({"time": DATES, "a-12": 900 * MIB, "a-1-2": CLEAN["rss_bytes"]})
     source = {
         "wide": lambda: write(csv(wide)),
         "long": lambda: write(csv(wide.melt("time", var_name="who", value_name="Memory Usage"))),
+        "staggered": lambda: wide.melt("time", var_name="who", value_name="rss_bytes").assign(
+            time=lambda long: long["time"] + pd.to_timedelta(13 * (long.index // 240), "ms")
+        ),
+        "small": lambda: wide.assign(**{"a-1-2": 2_000_001 + SECONDS * 500}),
         "index": lambda: wide.set_index("time"),
         "zipped": lambda: write(gzip.compress(csv(wide).encode()), "memory.csv.gz"),
     }[form]()
@@ -143,6 +149,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(text, option, value)
         ('{"status":"error","errorType":"bad_data","error":"no good"}', "no good"),
         ('{"status":"success","data":{"resultType":"matrix","result":[]}}', "no series"),
         (csv(pd.concat([CLEAN, CLEAN.assign(rss_bytes=MIB)])), "--by"),
+        (csv({"time": SECONDS, "node_memory_MemAvailable_bytes": 9 * MIB}), "free memory"),
         ("PAR1 and no more", "Parquet"),
     ],
     ids=lambda value: value[:20],
@@ -251,3 +258,17 @@ def test_a_damaged_file_is_judged_or_refused(seed, damage):
     with contextlib.suppress(leakcheck.UsageError):
         summary = leakcheck.analyze(write(data)).to_dict()
         assert json.loads(json.dumps(summary, allow_nan=False))["exit_code"] in (0, 1, 3, 4)
+
+
+@pytest.mark.parametrize("form", ["counter", "grafana", "prometheus"])
+def test_the_load_as_monitoring_saves_it(form):
+    rate = np.array([5, 40, 100, 40] * 2).repeat(30)
+    values = [[int(at), str(each)] for at, each in zip(CLEAN["time"], rate, strict=True)]
+    reply = {"resultType": "matrix", "result": [{"metric": {}, "values": values}]}
+    load = {
+        "counter": csv({"time": DATES, "http_requests_total": (60 * rate).cumsum()}),
+        "grafana": csv({"Time": DATES, "api": [f"{each} req/s" for each in rate]}),
+        "prometheus": json.dumps({"status": "success", "data": reply}),
+    }[form]
+    memory = CLEAN.assign(rss_bytes=(900 + 2 * rate) * MIB)
+    assert leakcheck.analyze(memory, load=write(load, "load")).verdict == "saturation"

@@ -147,7 +147,7 @@ class Cells:
         seconds = self.epochs(self.as_numbers(name), name)
         if (seconds.isna() & self.raw(name).notna()).any():
             text = self.text(name)[seconds.isna()].dropna()
-            zoned = text.str.replace(r"\s*UTC$", "Z", regex=True)
+            zoned = text.str.replace(r"\s*UTC$", "Z", regex=True).str.replace(",", ".")
             parsed = pd.to_datetime(zoned, format="ISO8601", utc=True, errors="coerce")
             wrong = since_epoch(parsed).isna() | ~text.str.match(ISO_8601)
             self.require(wrong, name, "is neither epoch seconds nor ISO 8601")

@@ -17,7 +17,9 @@ from leakcheck.profile.schema import SeriesOptions
 
 TIME_OF_DAY = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[AaPp][Mm])?"
 DIGITS = "[+-]?[\\d.,' \u00a0\u202f]+(?:[eE][+-]?\\d+)?"
-DOTTED_DATE = r"\d\d?\.\d\d?\.\d+"
+# With dots, or run together: as epoch milliseconds, those would be in 1976 or 2612.
+DATE_IN_DIGITS = r"\d\d?\.\d\d?\.\d+|20\d\d[01]\d[0-3]\d[0-2]\d(?:[0-5]\d){1,2}"
+DURATION = r"\d+ days? .+"
 SAMPLE = 200  # cells, to tell what a column holds
 
 
@@ -89,6 +91,10 @@ def _seconds(cells: Cells, column: int, title: str, options: SeriesOptions) -> t
     if not options.date_format:
         if (seconds := cells.iso_times(column)) is not None:
             return seconds, "dates"
+        if _head(cells, column).str.fullmatch(DURATION).all():
+            return pd.to_timedelta(
+                cells.text(column), errors="coerce"
+            ).dt.total_seconds(), "durations"
         if _is_numeric(cells, column):
             numbers, unit = cells.numbers(column), options.time_unit or naming.time_unit_in(title)
             if unit:
@@ -107,7 +113,7 @@ def _head(cells: Cells, column: int) -> "pd.Series[str]":
 
 def _is_numeric(cells: Cells, column: int) -> bool:
     head = _head(cells, column)
-    return bool((head.str.fullmatch(DIGITS) & ~head.str.fullmatch(DOTTED_DATE)).mean() > 0.5)
+    return bool((head.str.fullmatch(DIGITS) & ~head.str.fullmatch(DATE_IN_DIGITS)).mean() > 0.5)
 
 
 def _is_time_of_day(cells: Cells, column: int) -> bool:

@@ -67,6 +67,11 @@ def is_memory(name: object) -> bool:
     return not says(name, OTHER) and (says(name, MEMORY | VIRTUAL) or bool(size_unit_in(name)))
 
 
+def require_used(name: str) -> None:
+    if says(name, FREE):
+        raise UsageError(f"{name!r} is free memory, which a leak lowers. Give the used.")
+
+
 def resident_first(names: Iterable[str]) -> list[str]:
     """Those that name memory. Address space counts only where there is nothing else."""
     found = [name for name in names if is_memory(name)]

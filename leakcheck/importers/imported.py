@@ -13,6 +13,7 @@ from leakcheck.model.units import KIB, MIB
 from leakcheck.recording import RawSeries
 
 MAX_SERIES = 20_000
+NO_VALUE = "series with no value, left out"
 PAGE = 4 * KIB
 SURELY_BYTES = 10**7  # as KiB, the next likeliest unit, that would be 10 GB
 
@@ -53,6 +54,8 @@ def require_few_enough(count: int, source: str) -> None:
 def in_order(
     name: str, time: Series, values: Series, metric: str = "", **beside: Series
 ) -> RawSeries:
+    if naming.says(metric, naming.MEMORY):
+        naming.require_used(metric)
     kept = np.flatnonzero(np.isfinite(values))
     heap = naming.says(f"{metric} {name}", {"heap", "jvm"})
     whole = RawSeries(name, time, values, beside.get("load"), beside.get("cpu"), heap)

@@ -2,13 +2,14 @@
 
 import math
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from leakcheck.importers.imported import Imported, in_order, require_few_enough, unit_of
+from leakcheck.importers.imported import NO_VALUE, Imported, in_order, require_few_enough, unit_of
 from leakcheck.model.errors import UsageError
 from leakcheck.model.units import SIZES, format_duration
 from leakcheck.profile.schema import SeriesOptions
@@ -46,7 +47,8 @@ def _series(pages: Iterable[list[Any]], title: str, unit: str | None, source: st
         in_order(label_of(labels, shared) or title, points[:, 0], points[:, 1] * SIZES[unit], title)
         for labels, points in whole.items()
     ]
-    return Imported(series, True, f"{title!r} in {unit}")
+    counts = Counter({NO_VALUE: len(parts) - len(whole)})
+    return Imported(series, True, f"{title!r} in {unit}", counts)
 
 
 def is_reply(data: bytes) -> bool:
@@ -77,7 +79,7 @@ def _query(server: Prometheus, start: float, end: float, step: float, unit: str 
     pages = (server.range(at, min(end, at + step * (PAGE_POINTS - 1)), step) for at in firsts)
     found = _series(pages, "the query", unit or server.unit, server.name)
     read_as = f"{found.read_as}, every {format_duration(step)}"
-    return Imported(found.series, True, read_as)
+    return replace(found, read_as=read_as)
 
 
 def fetch(url: str, query: str, options: SeriesOptions) -> Imported:
@@ -91,5 +93,5 @@ def fetch(url: str, query: str, options: SeriesOptions) -> Imported:
         last = min(end, max(each.time[-1] for each in found.series) + step)
         if options.step or step == 1 or ZOOM * (last - first) > end - start:
             series = [_without_echo(each, until - step) for each in found.series]
-            return Imported(series, True, found.read_as)
+            return replace(found, series=series)
         start, end = first, last

@@ -3,6 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,14 @@ from leakcheck.importers import selection
 from leakcheck.importers.cells import Cells
 from leakcheck.importers.clock import read_axis
 from leakcheck.importers.columns import Columns
-from leakcheck.importers.imported import Imported, in_order, require_few_enough, unit_of
+from leakcheck.importers.imported import (
+    NO_VALUE,
+    Imported,
+    in_order,
+    must_be_bytes,
+    require_few_enough,
+    unit_of,
+)
 from leakcheck.importers.tables import Table
 from leakcheck.model.errors import UsageError
 from leakcheck.model.units import MIB, SIZES
@@ -22,7 +30,6 @@ from leakcheck.profile.schema import SeriesOptions
 from leakcheck.recording import RawSeries
 
 LARGEST = 1e16
-APART = 3  # times the usual change, between points at one time that are of different processes
 
 Rows = NDArray[np.intp] | slice
 Groups = dict[str, Rows]
@@ -51,11 +58,18 @@ class _Reader:
         columns.named(options.by, "--by")  # so that they are taken for nothing else
         self.axis = read_axis(cells, columns, options)
         self.memory = selection.memory_columns(cells, columns, options)
-        self.by = selection.name_columns(cells, columns, self.axis, options)
+        self.by = selection.name_columns(cells, columns, self.axis, self.memory[0], options)
         self.load = selection.load_column(columns, options)
         self.cpu = columns.take(columns.saying({"cpu"}, but={"time", "seconds", "total"})[:1])
+        self.limit = selection.limit_column(cells, columns)
         self.units: Counter[str] = Counter()
         self._given_unit = options.unit
+
+    def _inferred_unit(self, values: Series, title: str) -> str:
+        """A dashboard's columns share their unit, so a large pod settles a small one's."""
+        others = () if naming.is_memory(title) else self.memory
+        settled = any(must_be_bytes(np.asarray(self.cells.as_numbers(n))) for n in others)
+        return unit_of(values, title, "B" if settled else None, self.cells.source)
 
     def _bytes(self, column: int, groups: Groups) -> Iterator[tuple[str, Rows, Series]]:
         cells, title = self.cells, self.columns.titles[column]
@@ -73,7 +87,7 @@ class _Reader:
             cells.require(
                 (read < 0) | (read > LARGEST), column, "is negative, or too large for a size"
             )
-        inferred = functools.cache(lambda: unit_of(taken, title, None, cells.source))
+        inferred = functools.cache(lambda: self._inferred_unit(taken, title))
         for name, rows in groups.items():
             stated = (
                 self._given_unit
@@ -84,19 +98,32 @@ class _Reader:
             self.units["the cells' units" if with_units else unit] += 1
             yield name, rows, values[rows] * SIZES[unit]
 
+    def _limits(self) -> Series:
+        """In bytes; 0 where there is none."""
+        if not self.limit:
+            return np.zeros(len(self.cells.frame))
+        if self.cells.has_units(column := self.limit[0]):
+            return np.asarray(self.cells.sizes(column).fillna(0))
+        unit = naming.size_unit_in(self.columns.titles[column]) or "B"
+        return np.asarray(self.cells.as_numbers(column).fillna(0) * SIZES[unit])
+
     def series(self) -> Iterator[RawSeries]:
         time, groups = np.asarray(self.axis.values), _groups(self.cells, self.by)
         require_few_enough(len(groups) * len(self.memory), self.cells.source)
         beside = {"load": self.cells.numbers(self.load[0])} if self.load else {}
         beside |= {"cpu": self.cells.as_numbers(self.cpu[0])} if self.cpu else {}
         filled = {name: np.asarray(each.ffill().fillna(0)) for name, each in beside.items()}
+        limits = self._limits()
         for column in self.memory:
             for name, rows, values in self._bytes(column, groups):
                 metric = self.columns.titles[column]
                 title = metric * (len(self.memory) > 1 or not name)
                 others = {what: each[rows] for what, each in filled.items()}
-                if np.isfinite(values).any():
-                    yield in_order(f"{name} {title}".strip(), time[rows], values, metric, **others)
+                if not np.isfinite(values).any():
+                    self.cells.counts[NO_VALUE] += 1
+                    continue
+                raw = in_order(f"{name} {title}".strip(), time[rows], values, metric, **others)
+                yield replace(raw, limit=float(limits[rows].max()) or None)
 
     def described(self) -> str:
         def titles(positions: list[int]) -> str:
@@ -107,6 +134,7 @@ class _Reader:
             ("a series for each {}", self.by),
             ("{} as the load", self.load),
             ("{} to tell idle from busy", self.cpu),
+            ("{} as the limit", self.limit),
             ("not {}", self.columns.free),
         ):
             parts += [words.format(titles(positions))] * bool(positions)
@@ -119,7 +147,7 @@ def _is_several(raw: RawSeries) -> bool:
     if len(starts) > (1 - selection.REPEATS) * len(raw.time) or len(starts) < 2:
         return False
     low, high = (each.reduceat(raw.bytes, starts) for each in (np.minimum, np.maximum))
-    return bool(np.median(high - low) > MIB + APART * np.median(np.abs(np.diff(low))))
+    return bool(np.median(high - low) > MIB + selection.APART * np.median(np.abs(np.diff(low))))
 
 
 def read_series(table: Table, options: SeriesOptions) -> Imported:
