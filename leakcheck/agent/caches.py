@@ -3,12 +3,13 @@
 import functools
 import gc
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from itertools import compress, islice
 from typing import Any, NamedTuple
 
 LRU_CACHE = type(functools.lru_cache(print))
+LRU_NAME = "(lru_cache, "
 UNBOUNDED = (None, float("inf"))
 RECENT = 16  # entries; one that stays among these is in constant use, and is never evicted
 
@@ -35,7 +36,7 @@ def _describe(found: Any) -> Container:
     if isinstance(found, LRU_CACHE):
         size = found.cache_info().maxsize
         owner = f"{found.__module__}.{getattr(found, '__qualname__', 'lru_cache')}"
-        name = f"{owner} (lru_cache, maxsize={size})"
+        name = f"{owner} {LRU_NAME}maxsize={size})"
         recent = functools.partial(_recent_in_lru_cache, found)
         return Container(name, size, lambda: found.cache_info().currsize, found.cache_clear, recent)  # type: ignore[arg-type]
     kind = type(found).__name__
@@ -71,13 +72,15 @@ class Caches:
 
     def compare(self) -> list[dict[str, object]]:
         """Those with room left. An idle lru_cache is listed too: it may grow in another worker."""
-        self._candidates, grew = {}, set()
-        for container, before in self._seen:
-            if 0 < (now := container.entries()) < container.capacity:
-                if now > before:
-                    grew.add(container.name)
-                if now > before or "lru_cache" in container.name:
-                    self._candidates.setdefault(container.name, []).append(container)
+        sizes = [(each, before, each.entries()) for each, before in self._seen]
+        grew = Counter(each.name for each, before, now in sizes if before < now < each.capacity)
+        self._candidates = {}
+        for each, before, now in sizes:
+            # Where several of a kind grow, there is one for each user or key, and all will fill.
+            if grew[each.name] > 1 or (
+                0 < now < each.capacity and (now > before or LRU_NAME in each.name)
+            ):
+                self._candidates.setdefault(each.name, []).append(each)
         self._seen = []
         return [
             {
@@ -98,6 +101,12 @@ class Caches:
 
     def clear(self, name: str, spare_hot: bool) -> float:
         """Gives the number of entries that it held. Spared ones stay until the next call."""
+        if name not in self._candidates:  # this worker has started since the survey
+            self.survey()
+            self._candidates[name] = [
+                each for each, _ in self._seen if each.name == name and LRU_NAME in name
+            ]
+            self._seen = []
         self._hot = (
             [e for e in self._recent(name) if id(e) in self._recent_ids] if spare_hot else []
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from leakcheck.analysis import shape
+from leakcheck.analysis import band, shape
 from leakcheck.analysis.fit import Series
 from leakcheck.model.records import Ending, Manifest, Phase
 from leakcheck.model.units import KIB, MIB, format_size
@@ -14,6 +14,10 @@ from leakcheck.model.units import KIB, MIB, format_size
 LEAST_READINGS = 6  # one for each block of a rise, and two for a fit with a residual
 LEAST_READINGS_AT_LIMIT = 4  # a few huge jobs can reach the safety stop
 PILES_UP = 8 * MIB  # above the floor in a stretch: tables then grow to a high-water mark
+# In teeth, that a saw has to climb to be in doubt, and to be a leak. A level one climbs none.
+DOUBTFUL_SAW, LEAKING_SAW = 0.5, 1.0
+# A gain within the leeway is watched for longer if it is this much, at this many bytes a job.
+WORTH_WATCHING, WORTH_WATCHING_PER_JOB = 64 * KIB, 64
 TAIL_SHARE = 0.01  # a cache that adds under a hundredth of its size, unsteadily, has filled
 
 
@@ -78,10 +82,14 @@ class Trend:
     plateau: shape.Plateau | None  # within the history
     at_rest: bool  # level even to the gauge's grain
     resolution: float  # per job
+    climbing: bool = False  # too little for a verdict so far
+    saw: bool = False  # the rise is that of a saw's tops and bottoms
 
     @property
     def leaks(self) -> bool:
-        return bool(self.rise and self.rise.steady and self.rise.amount >= self.gauge.least_leak)
+        if not self.rise or self.rise.amount < self.gauge.least_leak:
+            return False
+        return self.rise.amount > LEAKING_SAW * self.rise.noise if self.saw else self.rise.steady
 
 
 @dataclass(frozen=True)
@@ -128,6 +136,11 @@ def _trend(
     late = slice(len(history) - len(window), None)
     least = gauge.least_leak if math.isinf(gauge.grain) else max(gauge.grain, 1)
     rise = shape.find_rise(jobs[late], seconds[late], values[late], least, readings)
+    # Only live bytes are exact enough, since allocators and browsers creep under their saws.
+    if gauge.column == "live" and not (drift or (rise and rise.steady)):
+        saw = band.rising_saw(jobs[late], values[late])
+        if saw and saw.amount > max(gauge.leeway, DOUBTFUL_SAW * saw.noise):
+            return Trend(gauge, saw, None, at_rest=False, resolution=math.inf, saw=True)
     leeway = max(gauge.leeway, TAIL_SHARE * (values[-1] - values.min()))
     strict = shape.find_plateau(jobs, values, gauge.grain, LEAST_READINGS)
     plateau = strict or shape.find_plateau(
@@ -143,7 +156,10 @@ def _trend(
     if creep and creep.steady:
         return Trend(gauge, rise, None, at_rest=False, resolution=math.inf)
     resolution = drift + plateau.hidden / (jobs[-1] - jobs[plateau.start])
-    return Trend(gauge, rise, plateau, at_rest=bool(strict) and not rise, resolution=resolution)
+    gain, per_job = band.recent_gain(jobs, values)
+    fast = gain > min(gauge.least_leak, WORTH_WATCHING) and per_job > WORTH_WATCHING_PER_JOB
+    climbing = math.isfinite(leeway) and (fast or gain > leeway)
+    return Trend(gauge, rise, plateau, bool(strict) and not rise, resolution, climbing)
 
 
 def gather(samples: pd.DataFrame, manifest: Manifest) -> Evidence:

@@ -10,7 +10,7 @@ from leakcheck.analysis.gauges import Evidence, Trend, column
 from leakcheck.analysis.lives import RecycledLeak
 from leakcheck.analysis.rate import rate, start_of_pace
 from leakcheck.model.findings import Leak
-from leakcheck.model.records import Limits
+from leakcheck.model.records import Limits, Manifest
 from leakcheck.model.units import GIB, HOUR, MIB
 
 # Growth often ends by itself, so a leak is named only after this long and one of these amounts.
@@ -23,6 +23,7 @@ UNCOLLECTED = 3.3  # times as long, since a collector left to itself may let its
 MUCH_MEMORY = GIB  # a horizon by itself: waiting longer would only fill the machine
 
 RESOLVED = 0.05  # the most that RSS's rate may be uncertain by; a heap's own steps make it more
+BESIDE_LIVE = 4  # times a leak of live bytes: memory that rises so much with it is part of it
 RATES_DISAGREE = 0.15  # beyond this, live bytes include untouched pages or pin free ones
 
 
@@ -31,20 +32,22 @@ def held_growth(samples: pd.DataFrame) -> float:
     return float(held.max() - held[0])
 
 
-def horizon_reached(samples: pd.DataFrame, collected: bool) -> bool:
+def horizon_reached(samples: pd.DataFrame, manifest: Manifest, gauge: str) -> bool:
     first, last = samples.iloc[0], samples.iloc[-1]
     growth = max(held_growth(samples), samples["rss"].max() - first["rss"])
+    if manifest.jit and gauge == "live":  # the compiler's own memory is no evidence
+        growth = samples["live"].max() - first["live"]
     handles = max(last[name] - first[name] for name in ("fds", "threads", "processes"))
     evidence = max(last["jobs"] / HORIZON_JOBS, growth / HORIZON_BYTES, handles / HORIZON_HANDLES)
     needed = (
         HORIZON_SECONDS
         / np.clip(evidence, 1 / LITTLE_GROWTH, 1)
-        * (1 if collected else UNCOLLECTED)
+        * (1 if manifest.collected else UNCOLLECTED)
     )
     return bool(growth >= MUCH_MEMORY or last["time"] - first["time"] >= needed)
 
 
-def _memory_rate(rows: pd.DataFrame, leaking: list[str]) -> fit.Slope:
+def _memory_rate(rows: pd.DataFrame, leaking: list[str], outside: bool) -> fit.Slope:
     jobs, rss = column(rows, "jobs"), column(rows, "rss")
     resident = rate(jobs, rss)
     counted = [name for name in ("live", "uncounted") if name in leaking]
@@ -56,7 +59,9 @@ def _memory_rate(rows: pd.DataFrame, leaking: list[str]) -> fit.Slope:
     exact = rate(jobs, rows[counted].sum(axis=1).to_numpy(dtype=float))
     # What reaches the memory limit is what is resident.
     disagree = abs(resident.rate - exact.rate) > RATES_DISAGREE * exact.rate
-    resolved = "rss" in leaking and resident.high - resident.rate < RESOLVED * resident.rate
+    resolved = (
+        "rss" in leaking or outside
+    ) and resident.high - resident.rate < RESOLVED * resident.rate
     return resident if disagree and resolved else exact
 
 
@@ -83,7 +88,9 @@ def measure(evidence: Evidence, leaking: list[Trend], limits: Limits) -> Leak:
         pace = np.ptp(column(steady, "jobs")) / np.ptp(column(steady, "time"))
         rows = rows.assign(jobs=rows["time"] * pace)
     jobs = column(rows, "jobs")
-    memory = _memory_rate(rows, [trend.gauge.column for trend in leaking])
+    beside = evidence.trends["uncounted"].rise
+    outside = bool(beside and beside.steady and beside.amount > BESIDE_LIVE * rise.amount)
+    memory = _memory_rate(rows, [trend.gauge.column for trend in leaking], outside)
     per_job = (
         memory.rate if gauge.resource == "memory" else rate(jobs, column(rows, gauge.column)).rate
     )

@@ -25,6 +25,8 @@ FRAGMENTED = 8 * MIB
 
 def _why_not_level(case: Case, trend: Trend) -> str | None:
     gauge, rise = trend.gauge, trend.rise
+    if rise and trend.saw:
+        return f"The tops and bottoms of a saw in {gauge.title} rose {gauge.amount(rise.amount)}."
     climbs = rise and not rise.slowing and rise.amount > SUSPICIOUS_OVER_NOISE * rise.noise
     least = gauge.least_leak * (SUSPICIOUS_CREEP if gauge.column == "uncounted" else 1)
     if rise and climbs and rise.amount >= least and math.isfinite(gauge.leeway):
@@ -47,11 +49,17 @@ def _why_not_level(case: Case, trend: Trend) -> str | None:
 
 def _resolutions(case: Case, tolerated: Leak | None) -> tuple[float, float]:
     """The leak per job that could hide in the counted memory, and outside it."""
-    known, exact = tolerated.interval[1] if tolerated else 0.0, case.manifest.exact
+    known = tolerated.interval[1] if tolerated else 0.0
+    # A function's child processes have no agent to count for them.
+    children = (
+        not (case.profile.target.url or case.manifest.drift)
+        and case.samples["processes"].iloc[-1] > 1
+    )
+    exact = case.manifest.exact and not children
     trends = (case.evidence.trends[name] for name in ("live", "page_heap", "uncounted"))
     live, pages, outside = (known if trend.leaks else trend.resolution for trend in trends)
     outside += (UNSEEN_WITH_COUNTERS if exact else UNSEEN_WITHOUT) / case.jobs
-    return max(known, pages, case.manifest.drift, live if exact else outside), outside
+    return max(known, pages, case.manifest.drift, live, 0 if exact else outside), outside
 
 
 def too_coarse_for(limit: LeakRate, resolution: float) -> str | None:
@@ -77,6 +85,8 @@ def _watched_enough(case: Case, trends: list[Trend], resolution: float) -> bool:
     window = case.evidence.window
     watched = window["time"].iloc[-1] - window["time"].iloc[0] + window["seconds"].iloc[0]
     if watched < case.profile.load.pass_after or not case.ran_as_long_as_asked:
+        return False
+    if not case.manifest.drift and any(trend.climbing for trend in trends):
         return False
     if case.age >= PATIENCE_SECONDS:
         return not any(trend.rise and not trend.rise.slowing for trend in trends)
@@ -127,7 +137,7 @@ def judge_level(case: Case, tolerated: Leak | None = None) -> Memory:
         cache=cache,
         tolerated=tolerated,
         resolution=resolution if explicit else max(FINEST_RESOLUTION, resolution),
-        rss_resolution=max(FINEST_RESOLUTION, outside),
+        rss_resolution=max(FINEST_RESOLUTION, resolution, outside),
         conclusive=watched,
         notices=tuple(_allocator_notices(case.samples)),
     )

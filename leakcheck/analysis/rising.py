@@ -66,6 +66,8 @@ def _explain(case: Case, trend: Trend, found: Leak) -> list[str]:
         f"{case.how_read}, {trend.gauge.title} rose {trend.gauge.amount(trend.rise.amount)}"
         f" over {case.since(first)}, all along and without slowing."
     ]
+    if trend.saw:
+        reasons.append("A saw lies on top of it, whose tops and bottoms climb alike.")
     if found.driver == "time":
         reasons.append("It follows the clock, not the jobs: look for a timer or a thread.")
     if case.manifest.exact and found.gauge in ("uncounted", "rss", "virtual"):
@@ -109,7 +111,7 @@ def judge_rise(case: Case, leaking: list[Trend]) -> Memory:
         return Memory(Verdict.INCONCLUSIVE, (reason,))
     found, rise = leak.measure(case.evidence, leaking, case.manifest.limits), leaking[0].rise
     assert rise
-    watched = leak.horizon_reached(case.samples, case.manifest.collected)
+    watched = rise.above_noise and leak.horizon_reached(case.samples, case.manifest, found.gauge)
     watched = watched and not _may_be_the_steps(case, found)
     watched = watched and not _may_yet_come_back(case, leaking[0], rise.amount)
     return _decide(case, found, _explain(case, leaking[0], found), rise.amount, watched)

@@ -1,0 +1,40 @@
+"""Growth that is small beside the noise, but lifts its highs and its lows alike."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakcheck.analysis import shape
+from leakcheck.analysis.fit import Series
+
+WARM = shape.WARM_UP_ENDS[0]
+SLIGHT = 0.1  # of the noise: readings miss a level saw's extremes by about this
+TOOTH = 1 / 3  # of the noise, that a saw falls by in every block, and a wandering level does not
+
+
+def _late_blocks(x: Series, blocks: int) -> NDArray[np.intp]:
+    return np.unique([shape.index_at(x, WARM + (1 - WARM) * n / blocks) for n in range(blocks)])
+
+
+def _lift(values: Series, edges: NDArray[np.intp]) -> float:
+    gains = np.diff([each.reduceat(values, edges) for each in (np.minimum, np.maximum)])
+    return float(gains.sum(axis=1).min()) if gains.size and gains.min() > 0 else 0.0
+
+
+def recent_gain(x: Series, values: Series) -> tuple[float, float]:
+    """From the first half after warm-up to the second, and that for each unit of x."""
+    edges, floor = _late_blocks(x, 2), shape.floor_of(values)
+    noise = (values - floor)[edges[0] :].max()
+    gain = max(
+        _lift(values, edges), floor[-1] - floor[edges[-1]] - shape.PLATEAU_OVER_NOISE * noise
+    )
+    return (gain, gain / (x[-1] - x[edges[-1]])) if gain > SLIGHT * noise else (0.0, 0.0)
+
+
+def rising_saw(x: Series, values: Series) -> shape.Rise | None:
+    """A saw whose tops and bottoms climb from each block to the next."""
+    edges = _late_blocks(x, shape.BLOCKS)
+    falls = np.maximum.reduceat(values - shape.floor_of(values), edges)
+    lift = _lift(values, edges)
+    if len(edges) < shape.BLOCKS or not lift or falls.min() <= TOOTH * falls.max():
+        return None
+    return shape.Rise(int(edges[0]), lift, float(falls.max()), False, False, "unknown")
