@@ -28,6 +28,7 @@ LEAKS = {
     "with a doubling table": (lambda n: 64 * n + doubling_table(n), 98),
     "behind a cache": (lambda n: 16 * n + filling(50 * MIB, 0.4 * JOBS)(n), 16),
     "behind a saw": (lambda n: 64 * n + n % 17_000 * 200, 64),
+    "under a taller saw": (lambda n: 32 * n + n % 61_000 * 200, 32),
     "with a one-off step": (lambda n: 16 * n + (n > 0.6 * JOBS) * 40 * MIB, 16),
 }
 BOUNDED = {
@@ -42,6 +43,7 @@ BOUNDED = {
 UNDECIDED = {
     "still slowing": lambda n: 30 * MIB * (1 - np.exp(-n / JOBS)),
     "logarithmic": lambda n: MIB * np.log(n),
+    "half a tooth": lambda n: 12 * n + n % 61_000 * 200,
     "three stairs": lambda n: n // 300_000 * 5.0 * MIB,
     "filled at the last moment": filling(30 * MIB, 0.88 * JOBS),
     "small leak behind a late cache": lambda n: n + filling(200 * MIB, 0.6 * JOBS)(n),
@@ -89,6 +91,22 @@ def test_a_rise_in_the_steps_is_not_final_before_the_soak_shows_it():
         frame = samples(live=LEAKS[name][0])
         frame.loc[:75, "phase"] = "step"
         assert findings(frame, Ending.DECIDED).verdict == verdict
+
+
+@pytest.mark.parametrize(("leak", "final"), [(0, True), (100, False)])
+def test_a_saw_that_may_be_climbing_is_watched_for_longer(leak, final):
+    frame = samples(live=lambda n: leak * n + n % 370_000 * 400)
+    assert findings(frame, Ending.DECIDED).memory.conclusive == final
+
+
+def test_a_child_process_has_the_resolution_of_rss():
+    memory = findings(samples(jobs=1000, processes=lambda n: 1), Ending.DECIDED).memory
+    assert (memory.resolution > KIB, memory.conclusive) == (True, False)
+
+
+def test_the_rate_counts_small_mappings_that_leak_with_their_objects():
+    frame = samples(jobs=10_000, live=lambda n: 5 * n, uncounted=lambda n: 200 * n)
+    assert findings(frame).memory.leak.bytes_per_job == pytest.approx(205, rel=0.05)
 
 
 def test_too_few_jobs():

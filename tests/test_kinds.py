@@ -18,9 +18,11 @@ BUDGETS = {
     "flushed_by_a_slow_timer": "60s",
     "inside_a_bounded_cache": "18s",
     "in_a_hot_entry": "18s",
+    "a_deque_for_each_user": "18s",
     "fragmentation": "10s",
 }
-BENCHMARK_ONLY = ("pool_of_3", "pool_of_12")  # the largest pool is the hardest
+# The largest pool is the hardest, and a saw takes the whole budget.
+BENCHMARK_ONLY = ("pool_of_3", "pool_of_12", "beside_a_flushed_batch")
 
 
 @pytest.mark.parametrize("name", [name for name in KINDS if name not in BENCHMARK_ONLY])

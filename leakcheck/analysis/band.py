@@ -8,7 +8,9 @@ from leakcheck.analysis.fit import Series
 
 WARM = shape.WARM_UP_ENDS[0]
 SLIGHT = 0.1  # of the noise: readings miss a level saw's extremes by about this
-TOOTH = 1 / 3  # of the noise, that a saw falls by in every block, and a wandering level does not
+# Entries that expire follow the throughput, which wanders. A saw differs: in every block it falls
+# at once by this share of its noise, and it gains little beside all that it gives back.
+TOOTH, GAINED = 1 / 3, 1 / 2
 
 
 def _late_blocks(x: Series, blocks: int) -> NDArray[np.intp]:
@@ -32,9 +34,9 @@ def recent_gain(x: Series, values: Series) -> tuple[float, float]:
 
 def rising_saw(x: Series, values: Series) -> shape.Rise | None:
     """A saw whose tops and bottoms climb from each block to the next."""
-    edges = _late_blocks(x, shape.BLOCKS)
-    falls = np.maximum.reduceat(values - shape.floor_of(values), edges)
-    lift = _lift(values, edges)
-    if len(edges) < shape.BLOCKS or not lift or falls.min() <= TOOTH * falls.max():
-        return None
-    return shape.Rise(int(edges[0]), lift, float(falls.max()), False, False, "unknown")
+    edges, falls = _late_blocks(x, shape.BLOCKS), -np.diff(values, append=values[-1]).clip(max=0)
+    lift, noise = _lift(values, edges), float((values - shape.floor_of(values))[edges[0] :].max())
+    toothed = np.maximum.reduceat(falls, edges).min() > TOOTH * noise
+    if len(edges) == shape.BLOCKS and toothed and 0 < lift < GAINED * falls[edges[0] :].sum():
+        return shape.Rise(int(edges[0]), lift, noise, slowing=False, timed=False, driver="unknown")
+    return None

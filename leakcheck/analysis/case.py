@@ -32,6 +32,12 @@ class Case:
         return float(self.samples["time"].iloc[-1] - self.samples["time"].iloc[0])
 
     @property
+    def all_counted(self) -> bool:
+        """A function's child processes have no agent to count for them."""
+        function = not (self.profile.target.url or self.manifest.drift)
+        return self.manifest.exact and not (function and self.samples["processes"].iloc[-1] > 1)
+
+    @property
     def at_limit(self) -> bool:
         return self.manifest.ending == Ending.LIMIT
 

@@ -15,7 +15,7 @@ LEAST_READINGS = 6  # one for each block of a rise, and two for a fit with a res
 LEAST_READINGS_AT_LIMIT = 4  # a few huge jobs can reach the safety stop
 PILES_UP = 8 * MIB  # above the floor in a stretch: tables then grow to a high-water mark
 # In teeth, that a saw has to climb to be in doubt, and to be a leak. A level one climbs none.
-DOUBTFUL_SAW, LEAKING_SAW = 0.5, 1.0
+DOUBTFUL_SAW, LEAKING_SAW = 0.25, 1.0
 # A gain within the leeway is watched for longer if it is this much, at this many bytes a job.
 WORTH_WATCHING, WORTH_WATCHING_PER_JOB = 64 * KIB, 64
 TAIL_SHARE = 0.01  # a cache that adds under a hundredth of its size, unsteadily, has filled

@@ -18,6 +18,7 @@ EARLY_JOBS = 20_000  # for an early pass: a leak on one job in thousands has sho
 PATIENCE_SECONDS = 20.0  # how long slow or noisy workloads are watched before they pass
 # What can be added unseen outside the counters; with none, the allocator's free space fills first.
 UNSEEN_WITH_COUNTERS, UNSEEN_WITHOUT = 4 * KIB, MIB
+JOBS_WITHOUT_COUNTERS = 4_000  # for a leak of a quarter of a KiB to have filled that
 SUSPICIOUS_CREEP = 0.25  # of the least leak outside the counters: too little to fail, or to pass
 SUSPICIOUS_OVER_NOISE = 2.0  # a level saw or level noise stays under this
 FRAGMENTED = 8 * MIB
@@ -50,12 +51,7 @@ def _why_not_level(case: Case, trend: Trend) -> str | None:
 def _resolutions(case: Case, tolerated: Leak | None) -> tuple[float, float]:
     """The leak per job that could hide in the counted memory, and outside it."""
     known = tolerated.interval[1] if tolerated else 0.0
-    # A function's child processes have no agent to count for them.
-    children = (
-        not (case.profile.target.url or case.manifest.drift)
-        and case.samples["processes"].iloc[-1] > 1
-    )
-    exact = case.manifest.exact and not children
+    exact = case.all_counted
     trends = (case.evidence.trends[name] for name in ("live", "page_heap", "uncounted"))
     live, pages, outside = (known if trend.leaks else trend.resolution for trend in trends)
     outside += (UNSEEN_WITH_COUNTERS if exact else UNSEEN_WITHOUT) / case.jobs
@@ -85,6 +81,8 @@ def _watched_enough(case: Case, trends: list[Trend], resolution: float) -> bool:
     window = case.evidence.window
     watched = window["time"].iloc[-1] - window["time"].iloc[0] + window["seconds"].iloc[0]
     if watched < case.profile.load.pass_after or not case.ran_as_long_as_asked:
+        return False
+    if not case.all_counted and case.jobs < JOBS_WITHOUT_COUNTERS:
         return False
     if not case.manifest.drift and any(trend.climbing for trend in trends):
         return False

@@ -273,6 +273,28 @@ def in_a_hot_entry():
     time.sleep(0.001)
 
 
+pages_seen = collections.defaultdict(lambda: collections.deque(maxlen=2000))
+
+
+@kind("cache", ceiling=400 * 2000 * 270)
+def a_deque_for_each_user():
+    pages_seen[random.randrange(400)].append(bytearray(200))
+    time.sleep(0.005)
+
+
+batch = []
+
+
+@kind("leak", bytes_per_job=130)
+def beside_a_flushed_batch():
+    with lock:
+        batch.append(bytearray(1000))
+        kept.append(bytearray(60))
+        if len(batch) >= 2000:
+            batch.clear()
+    time.sleep(0.01)
+
+
 @kind("cache", "stable")
 def flushed_batch():
     with lock:
