@@ -109,6 +109,13 @@ def test_the_rate_counts_small_mappings_that_leak_with_their_objects():
     assert findings(frame).memory.leak.bytes_per_job == pytest.approx(205, rel=0.05)
 
 
+@pytest.mark.parametrize(("touched", "verdict"), [(60 * MIB, "cache"), (200 * MIB, "leak")])
+def test_rss_may_catch_up_with_a_full_cache(touched, verdict):
+    frame = samples(live=filling(70 * MIB, 1000))
+    frame["rss"] = frame["rss"].iloc[0] + touched * frame["jobs"] / JOBS
+    assert findings(frame).verdict == verdict
+
+
 def test_too_few_jobs():
     assert findings(samples(readings=20, jobs=60)).verdict == "inconclusive"
     assert findings(samples(), min_jobs=2 * JOBS).verdict == "inconclusive"

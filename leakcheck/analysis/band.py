@@ -17,9 +17,9 @@ def _late_blocks(x: Series, blocks: int) -> NDArray[np.intp]:
     return np.unique([shape.index_at(x, WARM + (1 - WARM) * n / blocks) for n in range(blocks)])
 
 
-def _lift(values: Series, edges: NDArray[np.intp]) -> float:
-    gains = np.diff([each.reduceat(values, edges) for each in (np.minimum, np.maximum)])
-    return float(gains.sum(axis=1).min()) if gains.size and gains.min() > 0 else 0.0
+def _gains(values: Series, edges: NDArray[np.intp]) -> Series:
+    """Of the lows, and of the highs, from each block to the next."""
+    return np.diff([each.reduceat(values, edges) for each in (np.minimum, np.maximum)])
 
 
 def recent_gain(x: Series, values: Series) -> tuple[float, float]:
@@ -27,7 +27,8 @@ def recent_gain(x: Series, values: Series) -> tuple[float, float]:
     edges, floor = _late_blocks(x, 2), shape.floor_of(values)
     noise = (values - floor)[edges[0] :].max()
     gain = max(
-        _lift(values, edges), floor[-1] - floor[edges[-1]] - shape.PLATEAU_OVER_NOISE * noise
+        _gains(values, edges).sum() / 2,
+        floor[-1] - floor[edges[-1]] - shape.PLATEAU_OVER_NOISE * noise,
     )
     return (gain, gain / (x[-1] - x[edges[-1]])) if gain > SLIGHT * noise else (0.0, 0.0)
 
@@ -35,8 +36,10 @@ def recent_gain(x: Series, values: Series) -> tuple[float, float]:
 def rising_saw(x: Series, values: Series) -> shape.Rise | None:
     """A saw whose tops and bottoms climb from each block to the next."""
     edges, falls = _late_blocks(x, shape.BLOCKS), -np.diff(values, append=values[-1]).clip(max=0)
-    lift, noise = _lift(values, edges), float((values - shape.floor_of(values))[edges[0] :].max())
+    if len(edges) < shape.BLOCKS or (gains := _gains(values, edges)).min() <= 0:
+        return None
+    lift, noise = gains.sum(axis=1).min(), (values - shape.floor_of(values))[edges[0] :].max()
     toothed = np.maximum.reduceat(falls, edges).min() > TOOTH * noise
-    if len(edges) == shape.BLOCKS and toothed and 0 < lift < GAINED * falls[edges[0] :].sum():
+    if toothed and lift < GAINED * falls[edges[0] :].sum():
         return shape.Rise(int(edges[0]), lift, noise, slowing=False, timed=False, driver="unknown")
     return None

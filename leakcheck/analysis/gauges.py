@@ -162,6 +162,12 @@ def _trend(
     return Trend(gauge, rise, plateau, bool(strict) and not rise, resolution, climbing)
 
 
+def _rss_is_catching_up(samples: pd.DataFrame) -> bool:
+    """Pages turn resident when touched, and stay so when freed, up to the most ever live."""
+    rss, live = (samples[name] - samples[name].iloc[0] for name in ("rss", "live"))
+    return bool(rss.iloc[-1] - live.max() < BY_COLUMN["rss"].least_leak <= live.max())
+
+
 def gather(samples: pd.DataFrame, manifest: Manifest) -> Evidence:
     history, window = _history_and_window(samples)
     readings = LEAST_READINGS_AT_LIMIT if manifest.ending == Ending.LIMIT else LEAST_READINGS
@@ -169,11 +175,9 @@ def gather(samples: pd.DataFrame, manifest: Manifest) -> Evidence:
         window = history
     if len(window) < readings:
         return Evidence(history, window, {})
-    return Evidence(
-        history,
-        window,
-        {
-            g.column: _trend(g, history, window, readings, manifest.drift)
-            for g in gauges_for(manifest)
-        },
-    )
+    trends = {
+        g.column: _trend(g, history, window, readings, manifest.drift) for g in gauges_for(manifest)
+    }
+    if trends["rss"].leaks and not trends["live"].leaks and _rss_is_catching_up(samples):
+        trends["rss"] = replace(trends["rss"], rise=None, at_rest=False, climbing=True)
+    return Evidence(history, window, trends)
