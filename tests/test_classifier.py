@@ -111,9 +111,15 @@ def test_the_rate_counts_small_mappings_that_leak_with_their_objects():
 
 @pytest.mark.parametrize(("touched", "verdict"), [(60 * MIB, "cache"), (200 * MIB, "leak")])
 def test_rss_may_catch_up_with_a_full_cache(touched, verdict):
-    frame = samples(live=filling(70 * MIB, 1000))
+    frame = samples(live=filling(70 * MIB, 0.1 * JOBS))
     frame["rss"] = frame["rss"].iloc[0] + touched * frame["jobs"] / JOBS
     assert findings(frame).verdict == verdict
+
+
+def test_untouched_pages_that_turn_resident_are_no_leak():
+    full = filling(70 * MIB, 0.1 * JOBS)
+    frame = samples(live=full, uncounted=lambda n: 9 * n - full(n) / 7)
+    assert findings(frame).verdict == "inconclusive"
 
 
 def test_too_few_jobs():

@@ -162,10 +162,11 @@ def _trend(
     return Trend(gauge, rise, plateau, bool(strict) and not rise, resolution, climbing)
 
 
-def _rss_is_catching_up(samples: pd.DataFrame) -> bool:
+def _catches_up(history: pd.DataFrame, gauge: Gauge) -> bool:
     """Pages turn resident when touched, and stay so when freed, up to the most ever live."""
-    rss, live = (samples[name] - samples[name].iloc[0] for name in ("rss", "live"))
-    return bool(rss.iloc[-1] - live.max() < BY_COLUMN["rss"].least_leak <= live.max())
+    live, grown = (history[name] - history[name].iloc[0] for name in ("live", gauge.column))
+    resident = grown.iloc[-1] + live.iloc[-1] * (gauge.column == "uncounted")
+    return bool(resident - live.max() < gauge.least_leak <= live.max())
 
 
 def gather(samples: pd.DataFrame, manifest: Manifest) -> Evidence:
@@ -178,6 +179,7 @@ def gather(samples: pd.DataFrame, manifest: Manifest) -> Evidence:
     trends = {
         g.column: _trend(g, history, window, readings, manifest.drift) for g in gauges_for(manifest)
     }
-    if trends["rss"].leaks and not trends["live"].leaks and _rss_is_catching_up(samples):
-        trends["rss"] = replace(trends["rss"], rise=None, at_rest=False, climbing=True)
+    for name in ("uncounted", "rss") * (not trends["live"].leaks):
+        if trends[name].leaks and _catches_up(history, trends[name].gauge):
+            trends[name] = replace(trends[name], rise=None, at_rest=False, climbing=True)
     return Evidence(history, window, trends)

@@ -80,6 +80,8 @@ class Settler:
             reading = self.collect_and_read() if cheap or last_fall > collected else self.read()
             if _exceeds(lowest, reading):
                 last_fall, lowest = time.monotonic(), _lower(lowest, reading)
+                if rest and first.live - lowest.live > WORTH_A_REST:
+                    patience = self.rest_seconds  # entries expire with the gaps that they came in
         drained = max(0, first.held - reading.held)
         if floor is None or patience >= self.rest_seconds:
             self._rests_help = floor is None or drained > (first.held - floor.held) / 2 > 0
