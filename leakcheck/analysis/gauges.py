@@ -170,6 +170,9 @@ def _catches_up(history: pd.DataFrame, gauge: Gauge) -> bool:
 
 
 def gather(samples: pd.DataFrame, manifest: Manifest) -> Evidence:
+    if manifest.jit:  # nothing trims malloc there, so what was once live stays resident
+        freed = samples["live"].cummax() - samples["live"]
+        samples = samples.assign(uncounted=samples["uncounted"] - freed)
     history, window = _history_and_window(samples)
     readings = LEAST_READINGS_AT_LIMIT if manifest.ending == Ending.LIMIT else LEAST_READINGS
     if len(window) < readings:
