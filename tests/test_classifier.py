@@ -122,6 +122,13 @@ def test_untouched_pages_that_turn_resident_are_no_leak():
     assert findings(frame).verdict == "inconclusive"
 
 
+def test_a_cache_that_filled_is_no_evidence_for_a_small_rise_after_it():
+    frame = samples(jobs=100_000, live=lambda n: filling(30 * MIB, 20_000)(n) + 30 * n)
+    frame["time"] *= 25 / frame["time"].max()
+    assert findings(frame, Ending.DECIDED).verdict == "inconclusive"
+    assert findings(frame, Ending.BUDGET).verdict == "leak"
+
+
 def test_too_few_jobs():
     assert findings(samples(readings=20, jobs=60)).verdict == "inconclusive"
     assert findings(samples(), min_jobs=2 * JOBS).verdict == "inconclusive"

@@ -10,7 +10,7 @@ from leakcheck.analysis.gauges import Evidence, Trend, column
 from leakcheck.analysis.lives import RecycledLeak
 from leakcheck.analysis.rate import rate, start_of_pace
 from leakcheck.model.findings import Leak
-from leakcheck.model.records import Limits, Manifest
+from leakcheck.model.records import Limits
 from leakcheck.model.units import GIB, HOUR, MIB
 
 # Growth often ends by itself, so a leak is named only after this long and one of these amounts.
@@ -32,17 +32,17 @@ def held_growth(samples: pd.DataFrame) -> float:
     return float(held.max() - held[0])
 
 
-def horizon_reached(samples: pd.DataFrame, manifest: Manifest, gauge: str) -> bool:
+def horizon_reached(samples: pd.DataFrame, found: Leak, collected: bool) -> bool:
     first, last = samples.iloc[0], samples.iloc[-1]
     growth = max(held_growth(samples), samples["rss"].max() - first["rss"])
-    if manifest.jit and gauge == "live":  # the compiler's own memory is no evidence
-        growth = samples["live"].max() - first["live"]
+    # A cache that filled earlier, or a compiler's warm-up, is no evidence for this rise.
+    own = min(growth, found.bytes_per_job * last["jobs"])
     handles = max(last[name] - first[name] for name in ("fds", "threads", "processes"))
-    evidence = max(last["jobs"] / HORIZON_JOBS, growth / HORIZON_BYTES, handles / HORIZON_HANDLES)
+    evidence = max(last["jobs"] / HORIZON_JOBS, own / HORIZON_BYTES, handles / HORIZON_HANDLES)
     needed = (
         HORIZON_SECONDS
         / np.clip(evidence, 1 / LITTLE_GROWTH, 1)
-        * (1 if manifest.collected else UNCOLLECTED)
+        * (1 if collected else UNCOLLECTED)
     )
     return bool(growth >= MUCH_MEMORY or last["time"] - first["time"] >= needed)
 

@@ -111,7 +111,9 @@ def judge_rise(case: Case, leaking: list[Trend]) -> Memory:
         return Memory(Verdict.INCONCLUSIVE, (reason,))
     found, rise = leak.measure(case.evidence, leaking, case.manifest.limits), leaking[0].rise
     assert rise
-    watched = rise.above_noise and leak.horizon_reached(case.samples, case.manifest, found.gauge)
+    watched = rise.above_noise and leak.horizon_reached(
+        case.samples, found, case.manifest.collected
+    )
     watched = watched and not _may_be_the_steps(case, found)
     watched = watched and not _may_yet_come_back(case, leaking[0], rise.amount)
     return _decide(case, found, _explain(case, leaking[0], found), rise.amount, watched)
