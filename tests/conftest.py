@@ -7,7 +7,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
+
+from leakcheck.cli import commands
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -31,6 +34,17 @@ def cli_json(mode, *arguments, **options):
     result = json.loads(done.stdout)
     assert result["exit_code"] == done.returncode, done.stderr
     assert result["passed"] == (done.returncode == 0)
+    return result
+
+
+def judged(mode, *arguments, env=None):
+    """As `cli_json`, in this process: on a busy machine, imports take much of a short budget."""
+    command = [mode, "--json", *map(str, arguments)]
+    done = CliRunner().invoke(
+        commands.leakcheck, command, env=env, standalone_mode=False, catch_exceptions=False
+    )
+    result = json.loads(done.stdout)
+    assert result["exit_code"] == done.return_value
     return result
 
 

@@ -1,5 +1,5 @@
 import pytest
-from conftest import WORKLOADS, cli_json, needs
+from conftest import WORKLOADS, judged, needs
 from workloads.kinds import faults
 from workloads.pages import JOBS
 
@@ -10,7 +10,7 @@ from workloads.pages import JOBS
 def test_browser_job(name, budget):
     needs("chromium")
     target = f"{WORKLOADS / 'pages.py'}:{name}"
-    result = cli_json(
+    result = judged(
         "soak",
         target,
         "--browser",
@@ -21,6 +21,8 @@ def test_browser_job(name, budget):
         2,
         "--budget",
         budget,
+        "--max-memory",
+        "1GiB",  # which ends a forgotten close() sooner
     )
     assert faults(JOBS[name], result) == []
     assert {"browser", "renderer", "playwright driver"} <= {

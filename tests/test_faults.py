@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from conftest import COMMAND, app, cli, cli_json, still_running
+from conftest import COMMAND, app, cli, cli_json, judged, still_running
 
 import leakcheck
 
@@ -55,7 +55,7 @@ def test_bad_usage(arguments, message):
     ],
 )
 def test_a_workload_that_cannot_be_measured(source, message):
-    result = cli_json("run", app(source), "--budget", "6s")
+    result = judged("run", app(source), "--budget", "6s")
     assert (result["exit_code"], result["verdict"]) == (4, None)
     assert message in result["error"]
     assert cli_json("analyze", result["run"]) == result
@@ -63,7 +63,7 @@ def test_a_workload_that_cannot_be_measured(source, message):
 
 def test_a_leak_that_reaches_the_safety_stop():
     source = "kept = []\ndef job(): kept.append(bytearray(2**20))"
-    result = cli_json("run", app(source), "--max-memory", "200MiB", "--budget", "15s")
+    result = judged("run", app(source), "--max-memory", "200MiB")
     assert (result["verdict"], result["ending"]) == ("leak", "limit")
     assert result["rss"]["peak"] < 220 * 2**20
 
@@ -72,7 +72,7 @@ def test_a_leak_that_exhausts_descriptors():
     source = """import os, resource
 resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
 def job(): os.open(os.devnull, os.O_RDONLY)"""
-    result = cli_json("run", app(source), "--budget", "15s")
+    result = judged("run", app(source))
     assert (result["exit_code"], result["leak"]["resource"]) == (1, "fds")
 
 

@@ -14,7 +14,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from conftest import WORKLOADS, cli, cli_json, needs
+from conftest import WORKLOADS, cli, cli_json, judged, needs
 from workloads import graphs, kinds, services
 
 import leakcheck
@@ -146,8 +146,7 @@ def test_a_time_out_is_reported_and_the_token_is_sent_but_not_shown():
 
 
 def with_locust(mode, path, *arguments):
-    environment = os.environ | CREDENTIALS | {"VISITED": path}
-    return cli_json(mode, "--locust", LOCUSTFILE, *arguments, env=environment)
+    return judged(mode, "--locust", LOCUSTFILE, *arguments, env=CREDENTIALS | {"VISITED": path})
 
 
 @pytest.mark.parametrize(("mode", "path"), [("step", "pool"), ("soak", "leak")])

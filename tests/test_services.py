@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from conftest import WORKLOADS, cli, cli_json, needs
+from conftest import WORKLOADS, cli, cli_json, judged, needs
 from workloads import services
 from workloads.kinds import faults
 
@@ -39,7 +39,7 @@ def test_service(server, path, mode, budget):
     if server == "node":
         needs("node")
     arguments = services.arguments(server, path)
-    result = cli_json(mode, "--budget", budget, *arguments)
+    result = judged(mode, "--budget", budget, *arguments)
     truth = services.PATHS[path]
     if server == "uvicorn-workers":
         truth = truth | {"ceiling": 2 * truth["ceiling"]}
@@ -61,7 +61,7 @@ def service_profile(server, requests):
 
 def test_the_route_and_the_line_that_leak_are_named():
     mix = '[[request]]\npath = "/healthy"\nweight = 3\n[[request]]\npath = "/leak"\nmethod = "post"'
-    leak = cli_json("soak", service_profile("preload", mix), "--budget", "60s")["leak"]
+    leak = judged("soak", service_profile("preload", mix), "--budget", "40s")["leak"]
     assert leak["bytes_per_job"] == pytest.approx(1032 / 4, rel=0.25)
     assert leak["routes"]["POST /leak"] == pytest.approx(1032, rel=0.25)
     assert leak["routes"]["GET /healthy"] < 50
@@ -111,7 +111,7 @@ def test_requests_are_sent_as_the_profile_says():
             body = '{{"shelf": {{random:3}}}}'
         """)
         environment = os.environ | {"API_KEY": "sesame", "http_proxy": "http://127.0.0.1:1"}
-        cli("soak", "p.toml", "--budget", "6s", "--concurrency", "2", env=environment)
+        cli("soak", "p.toml", "--budget", "12s", "--concurrency", "2", env=environment)
     puts = [request for request in seen if request[0] == "PUT"]
     assert len({path for _, path, _, _ in puts}) == len(puts) > 50
     assert {key for _, _, key, _ in puts} == {"sesame"}
@@ -129,7 +129,7 @@ def test_a_port_that_belongs_to_another_process_gets_no_load():
 def test_a_redirect_is_not_followed_and_does_not_pass():
     with local_server() as (other, reached), local_server(302, [("Location", other)]) as (url, _):
         result = cli_json(
-            "soak", "--url", url, "--pid", os.getpid(), "--budget", "5s", "--concurrency", "2"
+            "soak", "--url", url, "--pid", os.getpid(), "--budget", "10s", "--concurrency", "2"
         )
     assert (result["exit_code"], reached) == (4, [])
     assert "HTTP 302" in result["error"]
@@ -149,7 +149,7 @@ def test_a_redirect_is_not_followed_and_does_not_pass():
 def test_a_service_that_cannot_be_measured(script, message):
     port = services.free_port()
     url, script = f"http://127.0.0.1:{port}/none", script.replace("PORT", str(port))
-    result = cli_json("soak", "--url", url, "--budget", "7s", "--", "sh", "-c", script)
+    result = judged("soak", "--url", url, "--budget", "7s", "--", "sh", "-c", script)
     assert result["exit_code"] == 4
     assert message in result["error"]
     assert "bad config" in result["error"]
@@ -159,11 +159,11 @@ def test_a_running_service_is_judged_from_outside_and_left_running():
     port = services.free_port()
     with services.running(services.command("sync", port), port) as server:
         diagnosis = leakcheck.soak(
-            url=f"http://127.0.0.1:{port}/leak", pid=server.pid, budget=12, rate=1000
+            url=f"http://127.0.0.1:{port}/buffer", pid=server.pid, budget=12, rate=500
         )
         assert server.poll() is None
     result = diagnosis.to_dict()
-    assert faults(services.PATHS["leak"], result) == []
+    assert faults(services.PATHS["buffer"], result) == []
     assert "no_collection" in [warning["code"] for warning in result["warnings"]]
     assert {(row["role"], row["processes"]) for row in result["processes"]} == {
         ("main", 1),

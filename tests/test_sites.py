@@ -1,11 +1,11 @@
 import venv
 
 import pytest
-from conftest import WORKLOADS, cli_json
+from conftest import WORKLOADS, judged
 
 
 def top_site(name, *options, budget="20s"):
-    result = cli_json("soak", f"{WORKLOADS / 'sites.py'}:{name}", "--budget", budget, *options)
+    result = judged("soak", f"{WORKLOADS / 'sites.py'}:{name}", "--budget", budget, *options)
     assert result["verdict"] == "leak"
     site = result["leak"]["sites"][0]
     assert site["file"].endswith("sites.py")

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import COMMAND, cli_json
+from conftest import COMMAND, cli_json, judged
 
 GROWS = """import time
 kept, start = [], time.monotonic()
@@ -53,7 +53,7 @@ def test_nothing_to_judge_never_passes(arguments, code):
 
 
 def test_a_command_as_the_job():
-    assert cli_json("soak", "--budget", "6s", "--", "true")["verdict"] == "stable"
-    assert "exited with code 1" in cli_json("soak", "--budget", "4s", "--", "false")["error"]
-    orphans = cli_json("soak", "--budget", "12s", "--", "sh", "-c", "sleep 60 &")
+    assert judged("soak", "--budget", "6s", "--", "true")["verdict"] == "stable"
+    assert "exited with code 1" in judged("soak", "--budget", "4s", "--", "false")["error"]
+    orphans = judged("soak", "--budget", "12s", "--", "sh", "-c", "sleep 60 &")
     assert orphans["leak"]["resource"] == "processes"

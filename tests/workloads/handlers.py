@@ -25,6 +25,8 @@ def handle(kind, key=""):
         kept.append(b"%0991d" % 0)  # 1,024 bytes
     elif kind == "tiny" and next(numbers) % 2:
         libc.malloc(24)  # a chunk of 32 bytes
+    elif kind == "buffer":
+        kept.append(bytearray(10_140))
     elif kind == "native":
         libc.malloc(1016)
     elif kind == "rare" and next(numbers) % 50 == 0:

@@ -304,10 +304,13 @@ def flushed_batch():
     work()
 
 
+first_job_at, load_model = once(time.monotonic), once(lambda: bytearray(20 * 2**20))
+
+
 @kind("cache")
 def late_initialisation():
-    if next(numbers) == 50_000:
-        kept.append(bytearray(20 * 2**20))
+    if time.monotonic() - first_job_at() > 1.5:
+        load_model()
     sum(range(2000))
 
 
