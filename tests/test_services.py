@@ -60,13 +60,15 @@ def service_profile(server, requests):
 
 
 def test_the_route_and_the_line_that_leak_are_named():
-    mix = '[[request]]\npath = "/healthy"\nweight = 3\n[[request]]\npath = "/leak"\nmethod = "post"'
-    leak = judged("soak", service_profile("preload", mix), "--budget", "40s")["leak"]
-    assert leak["bytes_per_job"] == pytest.approx(1032 / 4, rel=0.25)
-    assert leak["routes"]["POST /leak"] == pytest.approx(1032, rel=0.25)
-    assert leak["routes"]["GET /healthy"] < 50
+    mix = (
+        '[[request]]\npath = "/healthy"\nweight = 3\n[[request]]\npath = "/buffer"\nmethod = "post"'
+    )
+    leak = judged("soak", service_profile("preload", mix), "--budget", "120s")["leak"]
+    assert leak["bytes_per_job"] == pytest.approx(10_200 / 4, rel=0.25)
+    assert leak["routes"]["POST /buffer"] == pytest.approx(10_200, rel=0.25)
+    assert leak["routes"]["GET /healthy"] < 500
     assert leak["sites"][0]["file"] == str(WORKLOADS / "handlers.py")
-    assert leak["sites"][0]["chain"] == ["handlers.kept", "list", "bytes"]
+    assert leak["sites"][0]["chain"] == ["handlers.kept", "list", "bytearray"]
 
 
 @contextlib.contextmanager
