@@ -59,10 +59,8 @@ def _memory_rate(rows: pd.DataFrame, leaking: list[str], outside: bool) -> fit.S
     exact = rate(jobs, rows[counted].sum(axis=1).to_numpy(dtype=float))
     # What reaches the memory limit is what is resident.
     disagree = abs(resident.rate - exact.rate) > RATES_DISAGREE * exact.rate
-    resolved = (
-        "rss" in leaking or outside
-    ) and resident.high - resident.rate < RESOLVED * resident.rate
-    return resident if disagree and resolved else exact
+    resolved = resident.high - resident.rate < RESOLVED * resident.rate
+    return resident if disagree and resolved and ("rss" in leaking or outside) else exact
 
 
 def _rose_in_a_pause(rows: pd.DataFrame, name: str) -> bool:

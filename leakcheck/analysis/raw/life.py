@@ -82,9 +82,8 @@ def _judge_by_fit(life: Life, bounded: Model, growing: Model, ramp: float) -> Ju
         return replace(leak, fitted=growing.fitted)
     first, *_, last = (part.mean() for part in np.array_split(life.floor, shape.BLOCKS))
     doubt = None
-    if (
-        ramp >= LOAD_MOSTLY_ROSE or (lead > 0 and not outgrows)
-    ) and last - first >= GAUGE.least_leak + bounded.noise:
+    with_the_load = ramp >= LOAD_MOSTLY_ROSE or (lead > 0 and not outgrows)
+    if with_the_load and last - first >= GAUGE.least_leak + bounded.noise:
         doubt = "Memory rose with a load that never came down, as a leak and saturation both would."
     elif climbs and lead > -CLOSE_CALL * enough:
         doubt = (
