@@ -129,6 +129,12 @@ def test_a_cache_that_filled_is_no_evidence_for_a_small_rise_after_it():
     assert findings(frame, Ending.BUDGET).verdict == "leak"
 
 
+def test_a_table_that_doubled_only_before_a_short_soak_counts_in_the_rate():
+    frame = samples(live=lambda n: 32 * n + doubling_table(n * 1.5))
+    frame.loc[frame["jobs"] < 0.72 * JOBS, "phase"] = "step"
+    assert findings(frame).memory.leak.bytes_per_job == pytest.approx(32 + 52, rel=0.25)
+
+
 def test_too_few_jobs():
     assert findings(samples(readings=20, jobs=60)).verdict == "inconclusive"
     assert findings(samples(), min_jobs=2 * JOBS).verdict == "inconclusive"

@@ -11,16 +11,22 @@ ALONE = 5.0  # times the next outsized step; a growing table's steps are 2 to 4 
 OUTSIZED = 4.0  # times the rise that a step of its length usually has
 
 
+def _usual_rates(jobs: Series, values: Series) -> Series:
+    """A mean suits rare events, and a median a table that doubles many times."""
+    mean = shape.typical_rises(jobs, values).sum() / np.ptp(jobs)
+    return np.array([mean, np.median(np.diff(values) / np.diff(jobs))])
+
+
 def start_of_pace(jobs: Series, values: Series, start: int) -> int:
     """Moves the start of a rise back, where it was already running at the same pace."""
     earlier = shape.index_at(jobs, EARLIEST_START)
     if earlier >= start:
         return start
     late, early = (
-        shape.typical_rises(jobs[part], values[part]).sum() / np.ptp(jobs[part])
+        _usual_rates(jobs[part], values[part])
         for part in (slice(start, None), slice(earlier, start + 1))
     )
-    return earlier if abs(early - late) < SAME_PACE * late else start
+    return earlier if (abs(early - late) < SAME_PACE * late).any() else start
 
 
 def rate(jobs: Series, values: Series) -> fit.Slope:
