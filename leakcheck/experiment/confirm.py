@@ -49,13 +49,14 @@ def _empty_and_weigh(session: Session, caches: list[DeclaredCache]) -> list[Decl
         with_hot = session.settler.collect_and_read()
         session.target.clear_cache(cache.name)
         after = session.settler.collect_and_read()
-        fds, size, hot = (
-            max(0, before.fds - after.fds),
-            freed(before, after),
-            freed(with_hot, after),
-        )
         weighed.append(
-            dataclasses.replace(cache, entries=entries, bytes=size, fds=fds, hot_bytes=hot)
+            dataclasses.replace(
+                cache,
+                entries=entries,
+                bytes=freed(before, after),
+                fds=max(0, before.fds - after.fds),
+                hot_bytes=freed(with_hot, after),
+            )
         )
         before = after
     return weighed

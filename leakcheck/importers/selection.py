@@ -27,9 +27,9 @@ def _unnamed_memory(cells: Cells, columns: Columns, beside_named: bool) -> list[
         ruled_out = other and (beside_named or naming.says_only(title, naming.METRIC_WORDS))
         if ruled_out or naming.is_memory(title):
             continue
-        if cells.has_units(n) or must_be_bytes(np.asarray(cells.as_numbers(n))):
+        if cells.has_units(n) or must_be_bytes(np.asarray(numbers := cells.as_numbers(n))):
             found.append(n)
-        elif cells.as_numbers(n).max() >= MIB and not naming.says_only(title, naming.NAMES):
+        elif numbers.max() >= MIB and not naming.says_only(title, naming.NAMES):
             small.append(n)
     return found + small if found and not beside_named else found
 
@@ -70,7 +70,8 @@ def _interleaved(cells: Cells, axis: Axis, memory: int, labels: list[int]) -> li
     values = cells.sizes(memory) if cells.has_units(memory) else cells.as_numbers(memory)
     values = values[axis.values.sort_values().index[:SAMPLE]]
     within = {n: values.groupby(cells.words(n), observed=True).diff().abs() for n in labels}
-    return [n for n in labels if APART * within[n].mean() < values.diff().abs().quantile(REPEATS)]
+    between = values.diff().abs().quantile(REPEATS)
+    return [n for n in labels if APART * within[n].mean() < between]
 
 
 def name_columns(

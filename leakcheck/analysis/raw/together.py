@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from leakcheck.analysis import gates
+from leakcheck.analysis import gates, shape
 from leakcheck.analysis.raw.floors import Life
 from leakcheck.analysis.raw.level import Judged
 from leakcheck.analysis.raw.series import AS_MUCH, FAILING, YOUNG, judge_one
@@ -46,7 +46,7 @@ def _shares_a_day(young: Judged, old: Life) -> bool:
     ends = ends - DAY * np.ceil((ends[1] - old.time[-1]) / DAY)
     if not old.clocked or young.life.span >= DAY or old.span < DAY or ends[0] < old.time[0]:
         return False
-    now = np.ptp(young.life.floor[max(young.since, len(young.life.floor) // 4) :])
+    now = np.ptp(young.life.floor[max(young.since, len(young.life.floor) // shape.BLOCKS) :])
     return bool(np.ptp(np.interp(np.linspace(*ends), old.time, old.floor)) >= AS_MUCH * now)
 
 
