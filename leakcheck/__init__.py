@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from leakcheck.api import Diagnosis, analyze, compare, rehearse, run, soak, step, watch
     from leakcheck.model.errors import UsageError
     from leakcheck.production.admission import Admission, Overloaded
+    from leakcheck.production.attempt import mark_step
     from leakcheck.production.celery import record_celery
-    from leakcheck.production.recorder import JobLog, mark_step
+    from leakcheck.production.recorder import JobLog
 
 __all__ = [
     "Admission",
@@ -33,7 +34,7 @@ _LIGHT = {
     "Admission": "production.admission",
     "Overloaded": "production.admission",
     "JobLog": "production.recorder",
-    "mark_step": "production.recorder",
+    "mark_step": "production.attempt",
     "record_celery": "production.celery",
     "UsageError": "model.errors",
 }

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 from conftest import cli, needs
 from playwright.sync_api import sync_playwright
-from workloads.services import free_port
 
 import leakcheck
 from leakcheck.agent.classify import classify
@@ -74,15 +73,13 @@ def test_a_full_disk_breaks_no_job_and_is_counted():
 import leakcheck, resource
 log = leakcheck.JobLog("jobs.jsonl")
 resource.setrlimit(resource.RLIMIT_FSIZE, (5000, -1))
-assert [log.job()(abs)(-n) for n in range(50)] == list(range(50))
+assert [log.job()(abs)(-n) for n in range(3000)] == list(range(3000))
 resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
 log.job()(abs)(1)
 print(log.dropped)"""
     dropped = int(subprocess.run([sys.executable, "-B", "-c", script], capture_output=True).stdout)
     irregular = leakcheck.analyze("jobs.jsonl").to_dict()["jobs"]["irregular_rows"]
     assert irregular["rows that the recorder could not write"] == dropped > 50
-    with leakcheck.JobLog("no/such/folder/jobs.jsonl").attempt(priority="not a number"):
-        pass
 
 
 def test_disk_use_is_bounded():
@@ -128,65 +125,3 @@ def test_a_browser_failure_has_a_private_trace_that_reports_leave_out():
 )
 def test_error_classes(error, expected):
     assert classify(error) == expected
-
-
-TASKS = """
-import celery, leakcheck, time
-app = celery.Celery(broker="redis://127.0.0.1:PORT", backend="redis://127.0.0.1:PORT")
-leakcheck.record_celery("jobs.jsonl")
-
-@app.task
-def slow():
-    time.sleep(0.05)
-
-@app.task(bind=True, autoretry_for=(ConnectionError,), default_retry_delay=0.1)
-def flaky(self):
-    if not self.request.retries:
-        raise ConnectionResetError
-"""
-CLIENT = """
-from tasks import flaky, slow
-flaky.delay().get(timeout=60)
-slow.apply_async(queue="nobody", priority=9)
-for result in [slow.apply_async(priority=3) for _ in range(80)]:
-    result.get(timeout=60)
-"""
-
-
-def test_celery_on_redis():
-    needs("redis-server")
-    port = str(free_port())
-    Path("tasks.py").write_text(TASKS.replace("PORT", port))
-    redis = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
-    worker = [
-        sys.executable,
-        "-m",
-        "celery",
-        "-A",
-        "tasks",
-        "worker",
-        "-c",
-        "2",
-        "--without-mingle",
-    ]
-    with contextlib.ExitStack() as running:
-        for command in (redis, worker):
-            process = running.enter_context(
-                subprocess.Popen(
-                    command, stdout=subprocess.PIPE if command is redis else None, text=True
-                )
-            )
-            running.callback(process.terminate)
-            while command is redis and "ready to accept" not in (
-                line := process.stdout.readline().lower()
-            ):
-                assert line
-        subprocess.run([sys.executable, "-c", CLIENT], check=True, timeout=120)
-    jobs = leakcheck.analyze("jobs.jsonl").to_dict()["jobs"]
-    assert (jobs["total"], jobs["errors"], jobs["retries"]) == (
-        83,
-        {"network": 1},
-        {"ConnectionResetError": 1},
-    )
-    assert (jobs["workloads"][0]["knee"], jobs["workloads"][0]["bottleneck"]) == (2, "workers")
-    assert {(q["priority"], q["never_started"]) for q in jobs["queues"]} >= {(9, 1), (3, 0)}

@@ -13,7 +13,7 @@ from leakcheck.model.units import MIB
 
 TIMES = ("enqueued", "started", "finished")
 MARKS = {f"{time}at" for time in TIMES}  # any of these columns makes a table a job log
-STATUSES = ("success", "failed", "waiting", "queued", "running")
+STATUSES = ("success", "failed", "waiting", "queued", "running", "cancelled")
 RESOURCES = {
     "rss": "rss|ram|memory|mem",
     "cpu": "cpu",
@@ -40,20 +40,25 @@ def _snapshots(cells: Cells) -> "dict[str, pd.Series[float]]":
     return found
 
 
-def _rows(cells: Cells, source: str) -> pd.DataFrame:
+def _rows(cells: Cells, source: str, from_spreadsheet: bool) -> pd.DataFrame:
     for name in ("id", *(f"{time}At" for time in TIMES)):
         # A field that no row has yet may be absent from JSON, but not misspelt.
         near = suggest(
             name, (str(c) for c in cells.frame.columns if not str(c).lower().startswith(TIMES))
         )
-        if name.lower() not in cells.names and name in ("id", "startedAt", "finishedAt"):
+        begun = (
+            name != "id" and not near and "enqueuedat" in cells.names and "attempt" in cells.names
+        )
+        if name.lower() not in cells.names and name != "enqueuedAt" and not begun:
             raise UsageError(f"{source} is not a job log: it has no {name!r} field.{near}")
     ids = cells.raw("id")
     cells.require(ids.isna(), "id", "is missing")
-    cells.require(ids[-1:].astype(str).str.lower() == "total", "id", "is a row of totals")
+    if from_spreadsheet:
+        cells.require(ids[-1:].astype(str).str.lower() == "total", "id", "is a row of totals")
     times = {time: cells.times(f"{time}at") for time in TIMES}
     enqueued, started, finished = times.values()
-    cells.require(enqueued.isna() & started.isna(), "enqueuedat", "is missing")
+    closed = cells.times("closedat")
+    cells.require(enqueued.isna() & started.isna() & closed.isna(), "enqueuedat", "is missing")
     cells.require(finished.notna() & started.isna(), "startedat", "is missing, though it finished")
     cells.require(finished < started, "finishedat", "is before the start")
     cells.counts["starts before their enqueueing, taken as no wait"] += int(
@@ -63,7 +68,9 @@ def _rows(cells: Cells, source: str) -> pd.DataFrame:
     status = cells.words("status", STATUSES)
     if not {"status", "error"} & cells.names.keys():
         cells.counts["attempts with no status field, taken as successes"] += finished.count()
-    failed = finished.notna() & ((status == "failed") | (status.isna() & error.notna()))
+    failed = (finished.notna() | closed.notna()) & (
+        (status == "failed") | (status.isna() & error.notna())
+    )
     classes = error.cat.set_categories(CLASSES).fillna("unknown").where(failed)
     if "dropped" in cells.names:
         cells.counts["rows that the recorder could not write"] += int(
@@ -77,6 +84,8 @@ def _rows(cells: Cells, source: str) -> pd.DataFrame:
             "enqueued": enqueued.where(enqueued <= started, started).fillna(enqueued),
             **{name: cells.words(name) for name in ("worker", "process", "profile", "priority")},
             "failed": failed,
+            "closed": closed,
+            "cancelled": status == "cancelled",
             "error": classes,
             **{name: cells.words(name) for name in ("code", "step", "trace")},
             **_snapshots(cells),
@@ -118,11 +127,29 @@ def _one_row_each(rows: pd.DataFrame, counts: Counter[str]) -> pd.DataFrame:
     rows = rows.drop(index=twice.index[twice].append(superseded.index[superseded])).reset_index(
         drop=True
     )
-    counts["attempts still running"] = int(
-        (rows["started"].notna() & rows["finished"].isna()).sum()
-    )
-    counts["attempts that never started"] = int(rows["started"].isna().sum())
     return rows
+
+
+def _closed_from_outside(rows: pd.DataFrame, closings: pd.DataFrame) -> pd.DataFrame:
+    """A row with `closedAt` ends the attempt of that id which was open at the time."""
+    still_open = rows[rows["finished"].isna()].reset_index(names="row")
+    pairs = still_open[["row", "id", "enqueued", "started"]].merge(
+        closings[["id", "closed", "failed", "error", "code"]], on="id"
+    )
+    # A failure ends only what had started, so a task's next delivery is left waiting.
+    since = pairs["started"].where(pairs["failed"], pairs["started"].fillna(pairs["enqueued"]))
+    ends = pairs[since <= pairs["closed"]].sort_values("closed").drop_duplicates("row")
+    ends = ends.set_index("row").reindex(rows.index)
+    killed, ended = ends["failed"].eq(True), ends["closed"].notna()
+    return rows.assign(
+        finished=rows["finished"].mask(killed, ends["closed"]),
+        failed=rows["failed"] | killed,
+        cancelled=rows["cancelled"] | (ended & ~killed),
+        **{
+            name: rows[name].astype(object).mask(killed, ends[name]).astype("category")
+            for name in ("error", "code")
+        },
+    )
 
 
 def read_attempts(tables: list[Table]) -> tuple[pd.DataFrame, Counter[str]]:
@@ -132,6 +159,19 @@ def read_attempts(tables: list[Table]) -> tuple[pd.DataFrame, Counter[str]]:
     for table in tables:
         if (cells := Cells(table)).frame.empty:
             raise UsageError(f"{table.source} holds no whole row.")
-        parts.append(_rows(cells, table.source))
+        parts.append(_rows(cells, table.source, bool(table.delimiter)))
         counts += cells.counts
-    return _one_row_each(pd.concat(parts, ignore_index=True), counts), counts
+    rows = pd.concat(parts, ignore_index=True)
+    closings = rows[rows["closed"].notna()]
+    rows = _one_row_each(rows.drop(index=closings.index) if len(closings) else rows, counts)
+    rows = _closed_from_outside(rows, closings) if len(closings) else rows
+    if cancelled := int(rows["cancelled"].sum()):
+        counts["cancelled attempts, left out"] = cancelled
+        rows = rows[~rows["cancelled"]].reset_index(drop=True)
+    if rows.empty:
+        raise UsageError(f"{tables[-1].source} holds no attempt that was not cancelled.")
+    counts["attempts still running"] = int(
+        (rows["started"].notna() & rows["finished"].isna()).sum()
+    )
+    counts["attempts that never started"] = int(rows["started"].isna().sum())
+    return rows.drop(columns=["closed", "cancelled"]), counts

@@ -2,17 +2,17 @@
 
 import asyncio
 import concurrent.futures
-import contextlib
 import logging
 import threading
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Self
 
 from leakcheck.model.errors import UsageError
 from leakcheck.model.units import parse_duration, parse_size
+from leakcheck.production.forks import reset_after_fork
 from leakcheck.production.limit import Limit, Window
 from leakcheck.production.snapshot import Snapshots
 
@@ -54,13 +54,19 @@ class Admission:
         seconds = parse_duration(p95) if p95 else None
         self._limit = Limit(knee, seconds, parse_size(max_memory) if max_memory else None)
         self._wait = WAIT_SHARE * (seconds or 0) if wait is None else parse_duration(wait)
-        self._snapshots = Snapshots()
         self._memory, self._on_leak = memory or self._own_rss, on_leak
+        self._start_afresh()
+        reset_after_fork.add(self)
+
+    def _start_afresh(self) -> None:
+        """A forked child has none of its parent's jobs, and its lock may have been taken."""
+        self._snapshots = Snapshots()
         self._lock = threading.Lock()
-        self._waiting: dict[Future[None], None] = {}
+        self._waiting: dict[Slot, None] = {}
+        self._running: set[Slot] = set()
         self._recent: deque[tuple[float, bool]] = deque(maxlen=KEPT_JOBS)
         self._window_began = time.monotonic()
-        self.in_flight = self.refused = 0
+        self.refused = 0
 
     @classmethod
     def from_result(cls, result: Any, **options: Any) -> Self:
@@ -80,83 +86,108 @@ class Admission:
     def leak(self) -> bool:
         return self._limit.leak
 
-    @contextlib.contextmanager
-    def admit(self) -> Iterator[None]:
+    @property
+    def in_flight(self) -> int:
+        return len(self._running)
+
+    def admit(self) -> "Slot":
         """Around a job on a thread. Raises `Overloaded` instead of running it."""
-        with self._queued() as turn:
-            if not turn.done():
-                concurrent.futures.wait([turn], self._wait)
-        with self._running():
-            yield
+        return Slot(self)
 
-    @contextlib.asynccontextmanager
-    async def admit_async(self) -> AsyncIterator[None]:
-        with self._queued() as turn:
-            if not turn.done():
-                await asyncio.wait([asyncio.wrap_future(turn)], timeout=self._wait)
-        with self._running():
-            yield
+    def admit_async(self) -> "Slot":
+        return Slot(self)
 
-    def _own_rss(self) -> int:
+    def _own_rss(self) -> int | None:
         self._snapshots.refresh()
         return self._snapshots.rss
 
     def _let_in(self) -> None:
         while self._waiting and self.in_flight < self.limit:
             # The newest first: under overload the oldest is about to give up anyway.
-            turn, _ = self._waiting.popitem()
-            self.in_flight += 1
-            turn.set_result(None)
+            slot, _ = self._waiting.popitem()
+            self._running.add(slot)
+            slot.turn.set_result(None)
 
-    @contextlib.contextmanager
-    def _queued(self) -> Iterator[Future[None]]:
-        turn: Future[None] = Future()
+    def _queue(self, slot: "Slot") -> None:
         with self._lock:
-            self._waiting[turn] = None
+            self._waiting[slot] = None
             self._let_in()
-        try:
-            yield turn
-        except BaseException:  # cancelled while it waited
-            with self._lock:
-                self._waiting.pop(turn, None)
-                self.in_flight -= turn.done()
-                self._let_in()
-            raise
+
+    def _require_turn(self, slot: "Slot") -> None:
         with self._lock:
-            if not turn.done():
-                del self._waiting[turn]
+            if slot not in self._running:
                 self.refused += 1
+                self._waiting.pop(slot, None)
                 raise Overloaded(f"{self.in_flight} jobs are in flight, of {self.limit} allowed")
 
-    @contextlib.contextmanager
-    def _running(self) -> Iterator[None]:
-        began, failed = time.monotonic(), False
+    def _release(self, slot: "Slot", outcome: tuple[float, bool] | None = None) -> None:
+        with self._lock:
+            self._waiting.pop(slot, None)
+            self._running.discard(slot)
+            self._recent.extend([outcome] if outcome else [])
+            recent = self._take_window()
+            self._let_in()
         try:
-            yield
-        except Exception:
-            failed = True
-            raise
-        finally:
-            with self._lock:
-                self.in_flight -= 1
-                leaked = self.leak
-                try:
-                    self._observe(began, failed)
-                finally:
-                    self._let_in()
-                found_leak = self.leak and not leaked
-            if found_leak:
-                self._on_leak()
-
-    def _observe(self, began: float, failed: bool) -> None:
-        now = time.monotonic()
-        self._recent.append((now - began, failed))
-        enough = WINDOW_SECONDS if len(self._recent) >= WINDOW_JOBS else LONGEST_WINDOW_SECONDS
-        if now - self._window_began >= enough:
-            times = sorted(seconds for seconds, _ in self._recent)
-            failures = sum(failure for _, failure in self._recent) / len(times)
-            self._recent.clear()
-            self._window_began = now
-            self._limit.update(
-                Window(times[int(0.95 * (len(times) - 1))], failures, self._memory())
+            if recent:
+                self._adjust(recent)
+        except Exception:  # from the caller's `memory` or `on_leak`, and not from this job
+            logging.getLogger("leakcheck").exception(
+                "Admission control could not adjust its limit."
             )
+
+    def _take_window(self) -> list[tuple[float, bool]]:
+        enough = WINDOW_SECONDS if len(self._recent) >= WINDOW_JOBS else LONGEST_WINDOW_SECONDS
+        if (now := time.monotonic()) - self._window_began < enough:
+            return []
+        recent, self._window_began = sorted(self._recent), now
+        self._recent.clear()
+        return recent
+
+    def _adjust(self, recent: list[tuple[float, bool]]) -> None:
+        p95 = recent[int(0.95 * (len(recent) - 1))][0]
+        failures = sum(failed for _, failed in recent) / len(recent)
+        window = Window(p95, failures, self._memory() or 0)
+        with self._lock:
+            leaked = self.leak
+            self._limit.update(window)
+            self._let_in()
+        if self.leak and not leaked:
+            self._on_leak()
+
+
+class Slot:
+    """One job's place. A class, since `contextmanager` writes to the exception that passes."""
+
+    def __init__(self, gate: Admission) -> None:
+        self._gate = gate
+        self.turn: Future[None] = Future()
+
+    def __enter__(self) -> None:
+        try:
+            self._gate._queue(self)
+            if not self.turn.done():
+                concurrent.futures.wait([self.turn], self._gate._wait)
+        except BaseException:
+            self._gate._release(self)
+            raise
+        self._begin()
+
+    async def __aenter__(self) -> None:
+        try:
+            self._gate._queue(self)
+            if not self.turn.done():
+                await asyncio.wait([asyncio.wrap_future(self.turn)], timeout=self._gate._wait)
+        except BaseException:  # cancelled while it waited
+            self._gate._release(self)
+            raise
+        self._begin()
+
+    def _begin(self) -> None:
+        self._gate._require_turn(self)
+        self._began = time.monotonic()
+
+    def __exit__(self, _kind: object, error: BaseException | None, _frames: object) -> None:
+        self._gate._release(self, (time.monotonic() - self._began, isinstance(error, Exception)))
+
+    async def __aexit__(self, _kind: object, error: BaseException | None, _frames: object) -> None:
+        self.__exit__(None, error, None)

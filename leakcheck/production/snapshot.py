@@ -1,5 +1,6 @@
 """This process's resources, read often enough and no more."""
 
+import contextlib
 import os
 import time
 
@@ -10,15 +11,15 @@ FRESH_SECONDS = 0.05
 
 class Snapshots:
     def __init__(self) -> None:
-        self.rss, self.cpu = 0, 0.0
-        self._process = psutil.Process()
+        self.rss: int | None = None  # where it could not be read, as with no descriptor left
+        self.cpu = 0.0
         self._taken, self._cpu_seconds = time.monotonic(), time.process_time()
         self._read()
 
     def _read(self) -> None:
-        if self._process.pid != os.getpid():
-            self._process, self._cpu_seconds = psutil.Process(), 0.0
-        self.rss = self._process.memory_info().rss
+        self.rss = None
+        with contextlib.suppress(OSError, psutil.Error):
+            self.rss = psutil.Process(os.getpid()).memory_info().rss
 
     def refresh(self) -> bool:
         """Says whether it read anew. `cpu` is the cores used since the last reading."""
