@@ -100,7 +100,8 @@ def leakcheck(python, variant):
         score = "miss"
     else:
         close = not truth or abs(rate / truth - 1) <= RATE_TOLERANCE
-        score = "right" if close and leak["resource"] == variant["resource"] else "inexact"
+        resource = "shared_memory" if leak["gauge"] == "ram_files" else leak["resource"]
+        score = "right" if close and resource == variant["resource"] else "inexact"
     sites = [f"{Path(site['file']).name}:{site['line']}" for site in leak.get("sites", [])[:3]]
     note = f"{verdict!s:13}{rate:7.0f} of {truth:6} B/job  {', '.join(sites)}"
     return score, note if score == "right" else f"{note}  {out}"

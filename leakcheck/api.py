@@ -2,14 +2,15 @@
 
 import errno
 import shutil
-import time
 from collections.abc import Callable
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from rich.console import Console, Group
 
+from leakcheck.agent.clock import monotonic
 from leakcheck.analysis import compare as comparing
 from leakcheck.analysis import lifecycle
 from leakcheck.analysis.capacity import steps
@@ -19,13 +20,14 @@ from leakcheck.analysis.raw.together import judge_series
 from leakcheck.analysis.repeats import Rehearsal
 from leakcheck.experiment import rehearse as rehearsing
 from leakcheck.experiment.conduct import conduct, new_run_folder
+from leakcheck.experiment.hosted import conduct_hosted, is_hosted
 from leakcheck.importers.sources import Source, read_prometheus, read_source
 from leakcheck.model.errors import UsageError, suggest
-from leakcheck.model.records import Progress
+from leakcheck.model.records import Progress, Words
 from leakcheck.profile import Profile, build_profile, existing, read_gates
 from leakcheck.profile.template import command_line
 from leakcheck.recording import MANIFEST, Recording
-from leakcheck.report import terminal
+from leakcheck.report import terminal, wording
 from leakcheck.report.summary import list_series, summarise
 
 if TYPE_CHECKING:
@@ -52,7 +54,8 @@ TargetLike = str | Path | Callable[..., object] | None
 class Diagnosis:
     """A recorded run, and what it shows."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, words: Words | None = None) -> None:
+        self._words = words or recording.manifest.words
         if recording.is_run:
             self._recording, self.findings = recording, judge(recording)
         else:
@@ -108,6 +111,13 @@ class Diagnosis:
         attempts = self._recording.attempts
         return pd.DataFrame() if attempts is None else lifecycle.retries(attempts)
 
+    def failed_with(self, code: str) -> bool:
+        return any(error.code == code for error in self._recording.manifest.errors.values())
+
+    def own_words(self) -> str:
+        """What the target said of its failures. It may hold secrets, and is for a terminal."""
+        return wording.own_words(self._words, self.findings)
+
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         return summarise(self._recording, self.findings)
@@ -143,10 +153,11 @@ class Diagnosis:
         return comparing.Run(self._recording, self.findings)
 
     def _repr_html_(self) -> str:
-        return self.to_html(whole_page=False)
+        words = self.own_words()
+        return self.to_html(whole_page=False) + (words and f"<pre>{escape(words)}</pre>")
 
     def __rich__(self) -> Group:
-        return terminal.render(self._recording, self.findings)
+        return terminal.render(self._recording, self.findings, self.own_words())
 
     def __repr__(self) -> str:
         console = Console(width=100, color_system=None, force_jupyter=False)
@@ -168,17 +179,23 @@ def diagnose(
     target: TargetLike,
     *,
     out: str | Path | None = None,
-    on_progress: Callable[[Progress], None] = lambda progress: None,
+    on_progress: Callable[[Progress], None] | None = None,
     began: float | None = None,
+    fatal: tuple[type[BaseException], ...] = (),
     **options: object,
 ) -> Diagnosis:
     """What `run`, `step` and `soak` share. The budget counts from `began`, a monotonic time."""
-    began = began or time.monotonic()
+    __tracebackhide__ = True
+    began = began or monotonic()
     profile = build_profile(target, options, watching=mode == "watch")
     folder = Path(out) if out else new_run_folder()
     was_empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     try:
-        conduct(profile, mode, folder, on_progress, began, command_line(mode, target, options))
+        repeat = command_line(mode, target, options)
+        if is_hosted(profile):
+            words = conduct_hosted(profile, mode, folder, on_progress, began, repeat, fatal)
+        else:
+            words = conduct(profile, mode, folder, on_progress or (lambda _: None), began, repeat)
     except UsageError:
         if was_empty and folder.is_dir():  # so that the corrected command can use the same --out
             shutil.rmtree(folder, ignore_errors=True)
@@ -193,7 +210,7 @@ def diagnose(
         if (folder / MANIFEST).exists():
             raise Interrupted(folder) from None
         raise
-    return analyze(folder)
+    return Diagnosis(Recording.open(folder), words)
 
 
 def run(target: TargetLike = None, **options: Any) -> Diagnosis:

@@ -17,13 +17,15 @@ from pydantic import TypeAdapter, ValidationError
 from leakcheck.model.errors import UsageError
 from leakcheck.model.records import Checkpoint, Manifest, ProcessRow, Reading, TracePoint, Work
 
-FORMAT = 1
+# 1: the first. 2: readings have `ram_files`, and `words` replaces `last_output`.
+# A column that an older run lacks reads as 0.
+FORMAT = 2
 MANIFEST = "manifest.json"
 TRACES = "traces"
 OUTPUT = "output.log"
 FREE_TEXT = (
     "fault",
-    "last_output",
+    "exercised",
     "errors",
     "notices",
     "sites",
@@ -73,8 +75,10 @@ def _read_table(folder: Path, name: str) -> pd.DataFrame:
     ):
         for batch in pa.ipc.open_stream(file):
             batches.append(batch)
-    frame: pd.DataFrame = pa.Table.from_batches(batches, SCHEMAS[name]).to_pandas()
-    return frame
+    if not batches:
+        return empty_table(name)
+    frame: pd.DataFrame = pa.Table.from_batches(batches).to_pandas()
+    return frame.reindex(columns=SCHEMAS[name].names, fill_value=0)
 
 
 @dataclass(frozen=True)
@@ -110,11 +114,14 @@ class Recording:
             raise UsageError(f"{folder} is a folder of runs. Name one, such as {inside.parent}.")
         try:
             document = json.loads((folder / MANIFEST).read_bytes())
-            if (version := document["format"]) != FORMAT:
+            if (version := document["format"]) not in range(1, FORMAT + 1):
                 raise UsageError(
-                    f"{folder} is in format {version}, and this leakcheck reads format {FORMAT}."
+                    f"{folder} is in format {version}, and this leakcheck reads up to {FORMAT}."
                     " Upgrade leakcheck."
                 )
+            if version == 1:
+                output = document["last_output"].removeprefix("\nIts last output:\n")
+                document["words"] = {"output": output}
             manifest = _manifest_type().validate_python(document)
         except (
             OSError,
@@ -214,7 +221,7 @@ class Recorder:
     def _redacted(self, value: object) -> object:
         if isinstance(value, dict):
             return {
-                key: each if key in ("category", "file", "method") else self._redacted(each)
+                key: each if key in ("category", "file", "kind", "method") else self._redacted(each)
                 for key, each in value.items()
             }
         if isinstance(value, list):

@@ -169,6 +169,11 @@ def test_explicit_tolerance(limit, verdict):
     assert findings(samples(live=lambda n: 32 * n), max_leak=limit).verdict == verdict
 
 
+def test_a_tolerated_leak_hides_none_in_another_gauge():
+    frame = samples(live=lambda n: 32 * n, virtual=lambda n: 4096 * n)
+    assert findings(frame, max_leak="64B/job").memory.leak.gauge == "virtual"
+
+
 def test_explicit_tolerance_is_never_relaxed():
     frame = samples(jobs=20_000, live=noise(50 * KIB))
     assert findings(frame, max_leak="1B/job").verdict == "inconclusive"

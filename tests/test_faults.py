@@ -55,10 +55,37 @@ def test_bad_usage(arguments, message):
     ],
 )
 def test_a_workload_that_cannot_be_measured(source, message):
-    result = judged("run", app(source), "--budget", "6s")
-    assert (result["exit_code"], result["verdict"]) == (4, None)
-    assert message in result["error"]
-    assert cli_json("analyze", result["run"]) == result
+    diagnosis = leakcheck.run(app(source), budget="6s")
+    assert (diagnosis.exit_code, diagnosis.verdict) == (4, None)
+    assert message in " ".join(repr(diagnosis).split())
+    assert leakcheck.analyze(diagnosis.folder).to_dict() == diagnosis.to_dict()
+
+
+@pytest.mark.parametrize("ending", ["sys.exit(3)", "return", "raise KeyError"])
+def test_a_forked_child_ends_with_its_job(ending):
+    source = f"""import os, sys
+def job():
+    if not (child := os.fork()):
+        {ending}
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == CODE"""
+    code = {"sys": "3", "ret": "0", "rai": "1"}[ending[:3]]
+    result = judged("soak", app(source.replace("CODE", code)), "--budget", "7s", "--concurrency", 2)
+    assert (result["passed"], result["jobs"]["failed"]) == (True, 0)
+
+
+def test_a_killed_guardian_leaves_no_orphan():
+    source = """import os, subprocess, time
+subprocess.run('setsid sleep 100 & env -i setsid sleep 100 &', shell=True)
+def job(): open('guardian', 'a').write(f'{os.getppid()} '); time.sleep(0.01)"""
+    with subprocess.Popen([*COMMAND, "soak", app(source), "--duration", "50s"]) as process:
+        while process.poll() is None and not (
+            Path("guardian").exists() and len(Path("guardian").read_text().split()) > 1
+        ):
+            time.sleep(0.02)
+        tree = psutil.Process(process.pid).children(recursive=True)
+        assert [each.name() for each in tree].count("sleep") == 2
+        os.kill(int(Path("guardian").read_text().split()[0]), signal.SIGKILL)
+    assert (process.returncode, still_running(tree)) == (4, [])
 
 
 def test_a_leak_that_reaches_the_safety_stop():

@@ -155,6 +155,38 @@ def test_two_workers_find_what_the_built_in_driver_does(mode, path):
     assert kinds.faults(services.PATHS[path], result) == []
 
 
+SESSIONS = """
+import time
+from locust import HttpUser, TaskSet, constant, task
+class Shopping(TaskSet):
+    wait_time = constant(30)
+    @task
+    def buy(self):
+        self.client.get("/buffer?basket=7")
+class Shopper(HttpUser):
+    tasks = [Shopping]
+    def on_start(self):
+        self.client.post("/login")
+        time.sleep(1)
+"""
+
+
+def test_users_log_in_once_and_their_tasks_run():
+    Path("sessions.py").write_text(SESSIONS)
+    options = ["--locust", "sessions.py", "--max-concurrency", 4, "--budget", "20s"]
+    result = judged("soak", *options, *services.arguments("sync", "healthy"))
+    routes = {route["name"]: route["completed"] for route in result["jobs"]["routes"]}
+    assert routes == {"POST /login": 4, "GET /buffer": result["jobs"]["total"]}
+    assert kinds.faults(services.PATHS["buffer"], result) == []
+
+
+def test_nothing_passes_where_no_task_ran():
+    Path("sessions.py").write_text(SESSIONS.replace("time.sleep(1)", "self.stop(force=True)"))
+    options = ["--locust", "sessions.py", "--locust-workers", 1, "--budget", "14s"]
+    result = judged("soak", *options, *services.arguments("sync", "healthy"))
+    assert (result["exit_code"], "tasks ever ran" in result["error"]) == (4, True)
+
+
 def test_a_locustfile_that_loads_something_else_does_not_pass():
     elsewhere = services.free_port()
     with services.running(services.command("sync", elsewhere), elsewhere):

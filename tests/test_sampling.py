@@ -1,10 +1,15 @@
 import ctypes.util
+import json
 import os
 import subprocess
 import sys
+import time
 
+import psutil
 import pytest
+from conftest import COMMAND, app, needs
 
+from leakcheck.model.errors import WorkloadError
 from leakcheck.model.records import Counters
 from leakcheck.model.units import MIB
 from leakcheck.sampling import procfs
@@ -28,6 +33,41 @@ def test_a_tree_counts_shared_pages_once_on_linux(linux, copies):
         assert os.getpid() not in tree.pids()
         assert (reading.processes, reading.rss // (100 * MIB)) == (3, copies)
         assert tree.glance()[0] == pytest.approx(reading.rss, rel=0.05)
+
+
+def test_an_empty_reading_of_a_live_process_is_a_fault(monkeypatch):
+    monkeypatch.setattr(procfs, "_bytes", lambda path: b"")
+    with pytest.raises(WorkloadError, match="no memory"):
+        ProcessTree(os.getpid(), with_root=True).read({})
+
+
+def test_a_process_is_read_after_its_first_thread_has_ended():
+    script = """import ctypes, sys, threading
+block = bytearray(50 * 2**20)
+threading.Thread(target=sys.stdin.read).start()
+ctypes.CDLL(None).pthread_exit(None)"""
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE) as process:
+        while psutil.Process(process.pid).status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.01)
+        reading = ProcessTree(process.pid, with_root=True).read({})[process.pid]
+        process.kill()
+    assert reading.rss > 50 * MIB
+
+
+def test_a_leak_is_found_under_gvisor():
+    needs("runsc")
+    if os.geteuid():
+        pytest.skip("runsc needs root")
+    source = """import mmap, time
+kept = []
+def job():
+    kept.append(region := mmap.mmap(-1, 2**18, flags=mmap.MAP_PRIVATE))
+    region.write(bytes(2**18))
+    time.sleep(0.01)"""
+    sandbox = ["runsc", "--root", "state", "--network=none", "--ignore-cgroups", "do", *COMMAND]
+    options = ["soak", app(source), "--json", "--max-memory", "200MiB"]
+    result = json.loads(subprocess.run([*sandbox, *options], stdout=subprocess.PIPE).stdout)
+    assert result["leak"]["bytes_per_job"] == pytest.approx(2**18, rel=0.1)
 
 
 def test_every_limit_up_the_cgroup_tree_counts(tmp_path):

@@ -151,10 +151,17 @@ def test_a_redirect_is_not_followed_and_does_not_pass():
 def test_a_service_that_cannot_be_measured(script, message):
     port = services.free_port()
     url, script = f"http://127.0.0.1:{port}/none", script.replace("PORT", str(port))
-    result = judged("soak", "--url", url, "--budget", "7s", "--", "sh", "-c", script)
-    assert result["exit_code"] == 4
-    assert message in result["error"]
-    assert "bad config" in result["error"]
+    diagnosis = leakcheck.soak(url=url, budget="7s", command=["sh", "-c", script])
+    assert diagnosis.exit_code == 4
+    assert message in diagnosis.to_dict()["error"]
+    assert "bad config" in repr(diagnosis)
+
+
+def test_a_request_that_never_succeeds_is_not_passed_with_the_rest():
+    mix = '[[request]]\npath = "/healthy"\nweight = 5000\n[[request]]\npath = "/no/such"'
+    result = judged("soak", service_profile("sync", mix), "--budget", "8s")
+    assert (result["exit_code"], "GET /no/such failed all" in result["error"]) == (4, True)
+    assert [route["name"] for route in result["jobs"]["routes"]] == ["GET /healthy", "GET /no/such"]
 
 
 def test_a_running_service_is_judged_from_outside_and_left_running():
@@ -193,7 +200,7 @@ http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
         headers = {{ Cookie = "id=sesame4", X-Other = "${{OTHER}}" }}
     """)
     environment = os.environ | {"DB_PASSWORD": "sesame5", "OTHER": "sesame6", "PYTHONPATH": "."}
-    done = cli("run", "p.toml", "--out", "run", "--json", env=environment)
+    done = cli("run", "p.toml", "--out", "run", "--json", "--keep-output", env=environment)
     everything = (done.stdout + done.stderr).encode() + b"".join(
         map(Path.read_bytes, Path("run").iterdir())
     )

@@ -17,13 +17,13 @@ PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 
 class Browser:
     def __init__(
-        self, job: Callable[..., Any], fresh: bool, program: str | None, traces: str
+        self, job: Callable[..., Any], fresh: bool, program: str | None, traces: str | None
     ) -> None:
         if not inspect.iscoroutinefunction(job):
             raise BadTarget("A browser job is `async def job(page)`, on Playwright's async API.")
         self._job, self._fresh = job, fresh
         self._program = program or next(filter(None, map(shutil.which, PROGRAMS)), None)
-        self._traces = Traces(traces)
+        self._traces = Traces(traces) if traces else None
         self._idle: list[Any] = []
         self._sessions: dict[Any, Any] = {}
 
@@ -49,8 +49,9 @@ class Browser:
         try:
             await self._job(page)
         except Exception as error:
-            if self._traces.wants_one():
-                self._traces.save({"txt": describe(error).encode(), **await capture_async(page)})
+            if self._traces and self._traces.wants_one():
+                text = describe(error)["words"].encode(errors="replace")
+                self._traces.save({"txt": text, **await capture_async(page)})
             raise
         finally:
             if self._fresh or page.is_closed():

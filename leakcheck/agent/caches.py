@@ -47,8 +47,8 @@ def _describe(found: Any) -> Container:
     return Container(name, found.maxsize, lambda: found.currsize, found.clear, recent)
 
 
-def _with_subclasses(kind: type) -> set[type]:
-    return {kind}.union(*map(_with_subclasses, type.__subclasses__(kind)))
+def with_subclasses(kind: type) -> set[type]:
+    return {kind}.union(*map(with_subclasses, type.__subclasses__(kind)))
 
 
 class Caches:
@@ -61,9 +61,9 @@ class Caches:
         self._hot: list[object] = []
 
     def survey(self) -> None:
-        kinds = {LRU_CACHE, *_with_subclasses(deque)}
+        kinds = {LRU_CACHE, *with_subclasses(deque)}
         if cachetools := getattr(sys.modules.get("cachetools"), "Cache", None):
-            kinds |= _with_subclasses(cachetools)
+            kinds |= with_subclasses(cachetools)
         # Selected by type() and in C: a heap may hold millions, and proxies fake __class__.
         everything = gc.get_objects()
         selected = compress(everything, map(kinds.__contains__, map(type, everything)))

@@ -1,11 +1,13 @@
 """Exact counts of live bytes, from glibc's allocator or jemalloc, and from Python's."""
 
 import ctypes
+import functools
 import gc
 import re
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType
+from typing import Any
 
 PROOF_BLOCKS = 512
 STATS_BUFFER_BYTES = 16384  # pymalloc's report is about 3 KB
@@ -13,6 +15,7 @@ ARENAS = re.compile(rb"bytes/arena += +([\d,]+)")
 ALLOCATED = re.compile(rb"bytes in allocated blocks += +([\d,]+)")
 PURGE_JEMALLOC = b"arena.4096.purge"  # that number stands for all arenas
 NUMPY_SIZES, NUMPY_SPARES = 1024, 7  # it keeps this many freed buffers of each size below that
+THREAD_CACHE_SIZES = [*range(24, 1033, 16)] * 16  # each size, as often as any glibc keeps it
 
 Counter = Callable[[], tuple[int, int]]  # live bytes, and bytes mapped outside glibc's heaps
 
@@ -91,6 +94,20 @@ def _fill_numpy_cache() -> None:
     if isinstance(empty, BuiltinFunctionType):  # a mock would remember every call
         for size in range(1, NUMPY_SIZES):
             [empty(size, "b") for _ in range(NUMPY_SPARES)]
+
+
+@functools.cache
+def _allocator() -> tuple[Any, Any]:
+    libc = ctypes.PyDLL(None)
+    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    return libc.malloc, libc.free
+
+
+def fill_thread_cache() -> None:
+    """In a process that started with glibc's cache on, each thread's is read full."""
+    malloc, free = _allocator()
+    for block in list(map(malloc, THREAD_CACHE_SIZES)):
+        free(block)
 
 
 class Heap:

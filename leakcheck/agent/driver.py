@@ -1,40 +1,42 @@
 """Calls the job from threads or from asyncio tasks, one stretch at a time."""
 
 import asyncio
+import contextvars
 import functools
 import inspect
 import itertools
+import os
+import sys
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from queue import SimpleQueue
-from time import monotonic_ns, sleep
+from time import sleep
 from typing import Any
 
+from .clock import monotonic_ns
 from .failures import Failures
 from .journal import BUFFER_BYTES, JOB, Journal
+from .loops import EventLoop
+from .workload import LAZY, BadTarget, require_run
 
 NANOSECOND = 1e-9
 Function = Callable[..., Any]
 
 
-class EventLoop:
-    """One loop for the whole run. It keeps running in the quiet, so backlogs can drain."""
+class Abandoned(BaseException):
+    """Raised in a job that hangs, to get its thread back."""
 
-    @functools.cached_property
-    def loop(self) -> asyncio.AbstractEventLoop:
-        loop = asyncio.new_event_loop()
-        threading.Thread(target=loop.run_forever, name="leakcheck-loop", daemon=True).start()
-        return loop
 
-    def finish(self, result: Any) -> Any:
-        """The result itself, or what awaiting it gives."""
-        if not inspect.isawaitable(result):
-            return result
-
-        async def wait(awaitable: Awaitable[Any]) -> Any:
-            return await awaitable
-
-        return asyncio.run_coroutine_threadsafe(wait(result), self.loop).result()
+def end_forked_child(error: BaseException) -> None:
+    """As the interpreter would, had the job been the whole program."""
+    code = error.code if isinstance(error, SystemExit) else error
+    if isinstance(code, BaseException):
+        sys.excepthook(type(code), code, code.__traceback__)
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(code if isinstance(code, int) else code is not None)
 
 
 class Driver:
@@ -45,25 +47,61 @@ class Driver:
     """
 
     def __init__(
-        self, job: Function, events: EventLoop, journal: Journal, deadline: memoryview
+        self,
+        job: Function,
+        events: EventLoop,
+        journal: Journal,
+        deadline: memoryview,
+        fatal: tuple[type[BaseException], ...] = (),
+        tidy_thread: Callable[[], None] = lambda: None,
     ) -> None:
+        """The first exception of a `fatal` type ends the run."""
         self.failures = Failures()
+        self.stopped_by: BaseException | None = None
         self.job, self._events, self._journal, self._deadline = job, events, journal, deadline
+        self._fatal: tuple[type[BaseException], ...] = (BadTarget, *fatal)
+        self._tidy_thread, self._pid = tidy_thread, os.getpid()
         self._is_async: bool | None = True if inspect.iscoroutinefunction(job) else None
-        self._orders: list[SimpleQueue[Callable[[], None]]] = [
+        self._context = contextvars.copy_context()
+        self._orders: list[SimpleQueue[Callable[[], None] | None]] = [
             SimpleQueue() for _ in journal.buffers
         ]
-        if not self._is_async:
-            for worker in range(1, len(self._orders)):
-                name = f"leakcheck-worker-{worker}"
-                threading.Thread(target=self.serve, args=(worker,), name=name, daemon=True).start()
+        self.threads = [
+            threading.Thread(
+                target=self._context.copy().run,
+                args=(self.serve, worker),
+                name=f"leakcheck-worker-{worker}",
+                daemon=True,
+            )
+            for worker in range(1, 1 if self._is_async else len(self._orders))
+        ]
+        for thread in self.threads:
+            thread.start()
 
     def serve(self, worker: int) -> None:
-        while True:
-            self._orders[worker].get()()
+        orders = self._orders[worker]
+        self._tidy_thread()
+        try:
+            while True:
+                self._events.run_until(lambda: not orders.empty())
+                if not (order := orders.get()):
+                    return
+                order()
+        except BaseException:
+            if os.getpid() != self._pid:  # a forked child returned from the job
+                end_forked_child(SystemExit())
+            raise
 
-    def on_first_worker(self, action: Callable[[], None]) -> None:
+    def on_first_worker(self, action: Callable[[], None] | None) -> None:
         self._orders[0].put(action)
+        self._events.wake()
+
+    def stop(self) -> None:
+        """Each worker ends once its job has."""
+        self._deadline[0] = 0
+        for orders in self._orders[1:]:
+            orders.put(None)
+        self.on_first_worker(None)
 
     def start(
         self, concurrency: int, jobs: int, rate: float | None, done: Callable[[], None]
@@ -74,24 +112,36 @@ class Driver:
             schedule = iter(range(now, min(now + jobs * gap, self._deadline[0]), gap))
         if self._is_async:
             tasks = self._run_tasks(concurrency, schedule, done)
-            asyncio.run_coroutine_threadsafe(tasks, self._events.loop)
+            self._context.run(asyncio.run_coroutine_threadsafe, tasks, self._events.loop)
             return
         job = self._try_job if self._is_async is None else self.job
         finished = itertools.count(1)
 
         def work(worker: int) -> None:
             self._run_thread(job, worker, schedule)
+            self._tidy_thread()
             if next(finished) == concurrency:
                 done()
 
         for worker in range(concurrency):
             self._orders[worker].put(functools.partial(work, worker))
+        self._events.wake()
 
-    def _try_job(self) -> None:
+    def _try_job(self) -> Any:
         """Only a call shows whether a lambda or a decorator hides a coroutine."""
         result = self.job()
         self._is_async = inspect.isawaitable(result)
-        self._events.finish(result)
+        return self._events.finish(result)
+
+    def _failed(self, error: BaseException) -> int:
+        if os.getpid() != self._pid:
+            end_forked_child(error)
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        if on_main_thread and isinstance(error, Abandoned | KeyboardInterrupt):
+            raise error
+        if isinstance(error, self._fatal):
+            self.stopped_by, self._deadline[0] = self.stopped_by or error, 0
+        return self.failures.outcome(error)
 
     # The two loops below differ only in `await`. A shared helper would double the cost of a job.
 
@@ -105,10 +155,11 @@ class Driver:
             if started >= deadline[0]:
                 break
             try:
-                job()
-                outcome = 0
+                if type(result := job()) in LAZY:
+                    require_run("job", self._events.finish(result))
+                outcome, result = 0, None
             except BaseException as error:
-                outcome = self.failures.outcome(error)
+                outcome = self._failed(error)
             pack(buffer, used, due or started, started, monotonic_ns(), worker, outcome)
             used += size
             if used == BUFFER_BYTES:
@@ -126,10 +177,11 @@ class Driver:
             if started >= deadline[0]:
                 break
             try:
-                await job()
-                outcome = 0
+                if type(result := await job()) in LAZY:
+                    require_run("job", result)
+                outcome, result = 0, None
             except BaseException as error:
-                outcome = self.failures.outcome(error)
+                outcome = self._failed(error)
             pack(buffer, used, due or started, started, monotonic_ns(), worker, outcome)
             used += size
             if used == BUFFER_BYTES:
@@ -142,4 +194,5 @@ class Driver:
         self, concurrency: int, schedule: Iterator[int], done: Callable[[], None]
     ) -> None:
         await asyncio.gather(*(self._run_task(self.job, n, schedule) for n in range(concurrency)))
+        self._tidy_thread()
         done()

@@ -2,21 +2,55 @@
 
 import threading
 import traceback
+from collections.abc import Iterable
+from types import TracebackType
 
 from .classify import classify
+from .places import without_strings
 
 MAX_KINDS = 64
 MAX_MESSAGE = 4000
 
 
-def describe(error: BaseException) -> str:
-    """The traceback from the user's code down."""
+def spell_stack(frames: Iterable[traceback.FrameSummary]) -> str:
+    return "".join(
+        f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}\n'
+        + (f"    {without_strings(frame.line)}\n" if frame.line else "")
+        for frame in frames
+    )
+
+
+def users_frames(error: BaseException) -> TracebackType | None:
     frames = error.__traceback__
     while frames and str(frames.tb_frame.f_globals.get("__name__")).startswith(
         (str(__package__), "importlib", "_frozen_importlib", "concurrent.futures")
     ):
         frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames))[-MAX_MESSAGE:].strip()
+    return frames
+
+
+def describe(error: BaseException) -> dict[str, str]:
+    """The traceback from the user's code down, twice.
+
+    `message` has only types and places, and may be saved. `words` has the exception's own text.
+    """
+    frames, kind = users_frames(error), type(error).__name__
+    if type(error).__module__.startswith(str(__package__)):
+        kind += f": {error}"
+    elif isinstance(error, ModuleNotFoundError) and error.name:
+        kind += f": No module named {error.name!r}"
+    elif isinstance(error, SyntaxError):
+        kind += f" in {error.filename}, line {error.lineno}"
+    return {
+        "message": (spell_stack(traceback.extract_tb(frames)) + kind)[-MAX_MESSAGE:],
+        "words": _whole_traceback(error, frames),
+    }
+
+
+def _whole_traceback(error: BaseException, frames: TracebackType | None) -> str:
+    text = "".join(traceback.format_exception(type(error), error, frames))
+    # Whole lines only: a secret cut in two would not be recognised.
+    return (text if len(text) < MAX_MESSAGE else text[-MAX_MESSAGE:].partition("\n")[2]).strip()
 
 
 class Failures:
@@ -35,7 +69,7 @@ class Failures:
                     self._unreported[number] = {
                         "code": kind[0],
                         "category": kind[1],
-                        "message": describe(error),
+                        **describe(error),
                     }
         return self._outcomes.get(kind, MAX_KINDS)
 

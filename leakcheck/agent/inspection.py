@@ -3,13 +3,13 @@
 import contextlib
 import functools
 import gc
-import json
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from .caches import Caches
 from .counters import Heap
+from .written_files import written_files
 
 
 def _playwright_objects() -> int:
@@ -20,8 +20,10 @@ def _playwright_objects() -> int:
     return sum(len(getattr(connection, "_objects", ())) for connection in connections)
 
 
-def handlers(job: object = None) -> dict[str, Callable[..., Any]]:
-    heap, caches = Heap(), Caches()
+def handlers(
+    job: object = None, tidy: Callable[[], None] = lambda: None
+) -> dict[str, Callable[..., Any]]:
+    heap, caches, written = Heap(), Caches(), written_files()
 
     @functools.cache
     def sites() -> Any:
@@ -29,12 +31,14 @@ def handlers(job: object = None) -> dict[str, Callable[..., Any]]:
 
         return Sites(heap.malloc_bytes, job)
 
-    def collect() -> None:
+    def collect() -> list[str]:
         for stream in (sys.stdout, sys.stderr):
             # Buffered text is live memory. The workload may have closed or replaced a stream.
             with contextlib.suppress(Exception):
                 stream.flush()
+        tidy()
         heap.collect()
+        return written.take()
 
     return {
         "read": lambda: {"playwright_objects": _playwright_objects(), **heap.read()},
@@ -47,12 +51,14 @@ def handlers(job: object = None) -> dict[str, Callable[..., Any]]:
         "traced_bytes": lambda: sites().traced_bytes(),
         "mark_tracing": lambda: sites().mark(),
         "finish_tracing": lambda seconds: sites().finish(seconds),
+        "stop_tracing": lambda: sites.cache_info().currsize and sites().finish(0),
     }
 
 
-def answer(handlers: dict[str, Callable[..., Any]], line: bytes) -> dict[str, object]:
-    name, arguments = json.loads(line)
+def answer(
+    handlers: dict[str, Callable[..., Any]], name: str, arguments: dict[str, Any]
+) -> dict[str, object]:
     try:
         return {"reply": handlers[name](**arguments)}
     except Exception as error:
-        return {"crashed": f"{type(error).__name__}: {error}"}
+        return {"crashed": {"message": type(error).__name__, "words": repr(error)}}

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Iterable, Iterator
 from types import FrameType
 
@@ -9,6 +10,13 @@ Place = tuple[str, int]
 AGENT, STANDARD_LIBRARY = os.path.dirname(__file__), os.path.dirname(os.__file__)
 CALLS_THE_JOB = (os.path.join(AGENT, "driver.py"), os.path.join(AGENT, "browser.py"))
 OWN, LIBRARY, STANDARD, INSTRUMENT = range(4)
+
+STRING_OR_COMMENT = re.compile(r"""(#.*)|("{3}|'{3}|["'])(?:\\.|.)*?(?:\2|$)""")
+
+
+def without_strings(line: str) -> str:
+    """A line of code that may be saved: its literals could be secrets."""
+    return STRING_OR_COMMENT.sub(lambda found: found[1] or f"{found[2]}…{found[2]}", line)
 
 
 @functools.cache

@@ -66,7 +66,7 @@ def main(order_json: str) -> None:
     steps = Steps(order["events"], order["fault"], order["step"])
     del sys.argv[1:]
     try:
-        function = workload.load({"job": order["function"]}, "", order["path"])["job"]
+        function = workload.load({"job": order["function"]}, order["path"])["job"]
         arguments = (steps,) if order["role"] == "workflow" else ()
         try:
             inspect.signature(function).bind(*arguments)
@@ -75,11 +75,12 @@ def main(order_json: str) -> None:
             raise workload.BadTarget(f"The {order['role']} must take {takes}.") from None
         result: Any = function(*arguments)
         result = asyncio.run(result) if inspect.iscoroutine(result) else result
+        workload.require_run(order["role"], result)
         if order["role"] == "check" and result is not None and not result:
             raise AssertionError(f"the check returned {result!r}")
     except workload.BadTarget as error:
         steps.report("bad_target", **error.details)
         sys.exit(2)
     except Exception as error:
-        steps.report("failed", role=order["role"], message=describe(error))
+        steps.report("failed", role=order["role"], message=describe(error)["words"])
         sys.exit(1)

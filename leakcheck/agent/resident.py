@@ -24,7 +24,8 @@ def _answer(connection: socket) -> None:
         while data := connection.recv(4096):
             *lines, pending = (pending + data).split(b"\n")
             for line in lines:
-                connection.sendall(json.dumps(inspection.answer(handlers, line)).encode() + b"\n")
+                reply = inspection.answer(handlers, *json.loads(line))
+                connection.sendall(json.dumps(reply).encode() + b"\n")
 
 
 def start(path: str) -> None:

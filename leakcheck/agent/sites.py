@@ -1,7 +1,6 @@
 """Finds the lines behind a growth. It runs only once the verdict is final."""
 
 import contextlib
-import gc
 import os
 import tempfile
 import threading
@@ -171,7 +170,6 @@ class Sites:
 
     def start(self, method: str, gauge: str, into_libraries: bool) -> bool:
         """Says whether the method can be used here."""
-        gc.freeze()  # the old heap need not be collected again
         if method == "stepping":
             self._tracer = HandleTracer(gauge, into_libraries)
         elif method == "tracemalloc":

@@ -47,15 +47,16 @@ class Stepper:
     def __init__(self, after: Callable[[Place | None], None], into_libraries: bool) -> None:
         self._after, self._depth = after, LIBRARY if into_libraries else OWN
         self._running: dict[int, Place | None] = {}
-        self._active = True
+        self._active, self._previous = True, threading.gettrace()
         _trace_all_threads(self._on_event)
 
     def stop(self) -> None:
         self._active = False
+        threading.settrace(self._previous)
 
     def _on_event(self, frame: FrameType, event: str, _argument: object) -> Any:
         if not self._active:
-            sys.settrace(None)
+            sys.settrace(self._previous)  # such as coverage's
             return None
         if distance(frame.f_code.co_filename) > self._depth:
             return None

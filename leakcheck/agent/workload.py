@@ -1,15 +1,15 @@
 """Loads the user's functions."""
 
-import base64
 import importlib
 import importlib.util
-import os
-import pickle
+import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType, ModuleType
 from typing import Any
+
+LAZY = frozenset({GeneratorType, AsyncGeneratorType, CoroutineType})
 
 
 class BadTarget(Exception):
@@ -18,6 +18,19 @@ class BadTarget(Exception):
     def __init__(self, message: str, word: str = "", valid: list[str] | None = None) -> None:
         super().__init__(message)
         self.details = {"message": message, "word": word, "valid": valid or []}
+
+
+def require_run(role: str, result: Any) -> None:
+    """Calling a generator or a coroutine function runs none of its body."""
+    if type(result) in LAZY and not (
+        inspect.isgenerator(result) and inspect.getgeneratorstate(result) != inspect.GEN_CREATED
+    ):
+        getattr(result, "close", int)()  # or Python would warn of the same
+        kind = type(result).__name__.replace("_", " ")
+        raise BadTarget(
+            f"The {role} only returned a {kind}, whose body never ran."
+            f" {'Await' if inspect.iscoroutine(result) else 'Loop over'} it in the {role}."
+        )
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -52,7 +65,7 @@ def _import_module(name: str) -> ModuleType:
         raise BadTarget(f"{sys.executable} has no module {name!r}.", name, nearby) from None
 
 
-def _resolve(reference: str) -> Callable[..., Any]:
+def resolve(reference: str) -> Callable[..., Any]:
     source, _, attributes = reference.rpartition(":")
     found: Any = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
     for name in attributes.split("."):
@@ -65,11 +78,7 @@ def _resolve(reference: str) -> Callable[..., Any]:
     return found  # type: ignore[no-any-return]
 
 
-def load(
-    references: dict[str, str], pickled: str, path: list[str]
-) -> dict[str, Callable[..., Any]]:
+def load(references: dict[str, str], path: list[str]) -> dict[str, Callable[..., Any]]:
     """The functions by role: job, and perhaps setup and teardown."""
-    sys.path[:0] = path or [os.getcwd()]
-    # One pickle for all roles, so that closures keep the state that they share.
-    functions = pickle.loads(base64.b64decode(pickled)) if pickled else {}
-    return {**functions, **{role: _resolve(name) for role, name in references.items()}}
+    sys.path[:0] = path
+    return {role: resolve(name) for role, name in references.items()}

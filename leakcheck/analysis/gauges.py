@@ -54,6 +54,8 @@ GAUGES = (
         2 * MIB,
         drifts=1,
     ),
+    # Whole pages, and exact.
+    Gauge("ram_files", "memory", "memory in RAM-backed files", 0, 64 * KIB, 64 * KIB),
     # These two move with the allocators' free space, so only a large, steady rise counts.
     Gauge("rss", "memory", "RSS", math.inf, math.inf, 32 * MIB, drifts=1),
     Gauge("virtual", "memory", "address space", math.inf, math.inf, 512 * MIB, drifts=1),

@@ -14,9 +14,7 @@ from leakcheck.recording import Recording
 def judge(recording: Recording) -> Findings:
     samples, manifest = recording.samples, recording.manifest
     if samples.empty:
-        reason = (
-            manifest.fault or "The run ended before its first reading."
-        ) + manifest.last_output
+        reason = manifest.fault or "The run ended before its first reading."
         return Findings(error=reason, notices=tuple(manifest.notices))
     profile = Profile.model_validate(manifest.profile)
     capacity = find_capacity(samples)

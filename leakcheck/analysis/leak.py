@@ -28,7 +28,7 @@ RATES_DISAGREE = 0.15  # beyond this, live bytes include untouched pages or pin 
 
 
 def held_growth(samples: pd.DataFrame) -> float:
-    held = column(samples, "live") + column(samples, "uncounted")
+    held = np.sum([column(samples, name) for name in ("live", "uncounted", "ram_files")], axis=0)
     return float(held.max() - held[0])
 
 
@@ -50,7 +50,7 @@ def horizon_reached(samples: pd.DataFrame, found: Leak, collected: bool) -> bool
 def _memory_rate(rows: pd.DataFrame, leaking: list[str], outside: bool) -> fit.Slope:
     jobs, rss = column(rows, "jobs"), column(rows, "rss")
     resident = rate(jobs, rss)
-    counted = [name for name in ("live", "uncounted") if name in leaking]
+    counted = [name for name in ("live", "uncounted", "ram_files") if name in leaking]
     if leaking[0] == "page_heap":
         return rate(jobs, column(rows, "page_heap"))
     if not counted:
@@ -60,7 +60,11 @@ def _memory_rate(rows: pd.DataFrame, leaking: list[str], outside: bool) -> fit.S
     # What reaches the memory limit is what is resident.
     disagree = abs(resident.rate - exact.rate) > RATES_DISAGREE * exact.rate
     resolved = resident.high - resident.rate < RESOLVED * resident.rate
-    return resident if disagree and resolved and ("rss" in leaking or outside) else exact
+    return (
+        resident
+        if disagree and "ram_files" not in leaking and resolved and ("rss" in leaking or outside)
+        else exact
+    )
 
 
 def _rose_in_a_pause(rows: pd.DataFrame, name: str) -> bool:

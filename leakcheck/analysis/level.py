@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from leakcheck.analysis import retention, shape
+from leakcheck.analysis import retention, shape, work
 from leakcheck.analysis.case import FINEST_RESOLUTION, Case
 from leakcheck.analysis.gauges import Trend, column
 from leakcheck.model.findings import Leak, Memory, Verdict
@@ -122,7 +122,9 @@ def judge_level(case: Case, tolerated: Leak | None = None) -> Memory:
     watched = _watched_enough(
         case, [t for t in trends if t.plateau], 0 if tolerated else resolution
     )
-    doubt = case.too_short or _too_coarse(case, resolution, outside)
+    doubt = (
+        work.never_ran(case.manifest) or case.too_short or _too_coarse(case, resolution, outside)
+    )
     if not (doubt or watched or case.ran_its_course or case.manifest.ending == Ending.DECIDED):
         doubt = "Memory was level, but the run ended too soon to rule out a slow leak."
     if doubt:

@@ -27,7 +27,9 @@ SAFE_SHARE_OF_LIMIT = 0.8
 def _retained(case: Case, rows: pd.DataFrame) -> Series:
     """What each of `rows` holds above the baseline."""
     baseline = case.samples.iloc[0]
-    counted = sum(column(rows, name) - baseline[name] for name in ("live", "page_heap"))
+    counted = sum(
+        column(rows, name) - baseline[name] for name in ("live", "page_heap", "ram_files")
+    )
     uncounted = column(rows, "uncounted") - baseline["uncounted"]
     jitter = UNCOUNTED_JITTER + IDLE_WORKER * case.samples["concurrency"].max()
     if case.manifest.drift:

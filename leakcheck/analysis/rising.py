@@ -106,6 +106,18 @@ def _decide(case: Case, found: Leak, reasons: list[str], amount: float, watched:
 
 
 def judge_rise(case: Case, leaking: list[Trend]) -> Memory:
+    """Each gauge is judged apart, so that a tolerated leak in one hides none in another."""
+    tolerated = None
+    for start in range(len(leaking)):
+        memory = _judge_from(case, leaking[start:])
+        if memory.leak or memory.growing:
+            return memory
+        tolerated = tolerated or memory
+    assert tolerated
+    return tolerated
+
+
+def _judge_from(case: Case, leaking: list[Trend]) -> Memory:
     if not case.samples["settled"].iloc[-1]:
         reason = "Memory rose under load, and was still draining when the budget ended."
         return Memory(Verdict.INCONCLUSIVE, (reason,))

@@ -35,7 +35,7 @@ def _commonest_error(manifest: Manifest) -> str:
 
 def why_unmeasured(samples: pd.DataFrame, manifest: Manifest) -> str | None:
     if manifest.fault:
-        return manifest.fault + manifest.last_output
+        return manifest.fault
     rows = judged_load(samples)
     # Jobs that began to fail late would level off any leak.
     for part, which in (
@@ -51,9 +51,21 @@ def why_unmeasured(samples: pd.DataFrame, manifest: Manifest) -> str | None:
             )
             return (
                 f"{rate:.0%} of {which} failed.{hint} The commonest"
-                f" error:\n{_commonest_error(manifest)}{manifest.last_output}"
+                f" error:\n{_commonest_error(manifest)}"
             )
-    return None
+    for each in manifest.exercised:
+        if each.required and each.completed and each.failed == each.completed:
+            return (
+                f"The {each.kind} {each.name} failed all {each.completed:,} times, so the code"
+                f" behind it was not measured. The commonest error:\n{_commonest_error(manifest)}"
+            )
+    tasks = [part.completed for part in manifest.exercised if part.kind == "task"]
+    return "None of the locustfile's tasks ever ran." if tasks and not any(tasks) else None
+
+
+def never_ran(manifest: Manifest) -> str | None:
+    idle = [f"{part.kind} {part.name}" for part in manifest.exercised if not part.completed]
+    return f"A pass has to cover the {', the '.join(idle)}, which never ran." if idle else None
 
 
 def notices(samples: pd.DataFrame, manifest: Manifest) -> Iterator[Notice]:

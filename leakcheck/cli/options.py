@@ -14,6 +14,7 @@ SHARED_OPTIONS = (
     ("--cache-bound", "SIZE", "The growth that caches may explain, such as 64MiB."),
     ("--max-leak", "RATE", "The leak to tolerate, such as 1B/job or 5MiB/h."),
     ("--max-memory", "SIZE", "The safety stop.  [default: half of free memory]"),
+    ("--keep-output", "", "Save the target's output and error messages, which may hold secrets."),
     ("--out", "DIR", "A new folder for the run.  [default: under .leakcheck/]"),
 )
 PROMETHEUS_OPTIONS = (

@@ -77,10 +77,17 @@ def print_json(document: dict[str, Any]) -> None:
     click.echo(json.dumps(document, allow_nan=False))
 
 
+def show_own_words(diagnosis: api.Diagnosis) -> None:
+    """Beside JSON, which is often kept."""
+    if words := diagnosis.own_words():
+        click.echo(f"The target said:\n{words}", err=True)
+
+
 def show(diagnosis: api.Diagnosis, as_json: bool, exit_code: int | None = None) -> int:
     code = exit_code or diagnosis.exit_code
     if as_json:
         print_json(diagnosis.to_dict() | {"passed": code == 0, "exit_code": code})
+        show_own_words(diagnosis)
     else:
         Console().print(diagnosis)
     return code

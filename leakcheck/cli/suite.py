@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from leakcheck.cli.output import Outputs, diagnose_with_picture, print_json, show
+from leakcheck.cli.output import Outputs, diagnose_with_picture, print_json, show, show_own_words
 from leakcheck.model.errors import Exit, UsageError
 from leakcheck.model.findings import Verdict
 from leakcheck.profile import build_profile
@@ -25,7 +25,9 @@ def run_suite(mode: str, folder: Path, outputs: Outputs, out: str | None, **opti
             mode, str(path), out=out and Path(out, path.stem), **options
         )
         results.append(diagnosis)
-        if not outputs.as_json:
+        if outputs.as_json:
+            show_own_words(diagnosis)
+        else:
             show(diagnosis, as_json=False)
             click.echo()
     outputs.write(results)

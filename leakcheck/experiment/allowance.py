@@ -41,7 +41,7 @@ class Allowance:
             start, before, now = (getattr(r, name) for r in (self.baseline, previous, reading))
             rise, share = now - before, ceiling - start
             if name == "rss":  # untouched allocations are not resident, but could become so
-                rise = reading.held - previous.held
+                rise, now = reading.held - previous.held, now + reading.ram_files
                 share = max(now - start, min(share, MUCH_MEMORY))
             if now >= min(ceiling, start + FULL * (ceiling - start)):
                 self.full = name

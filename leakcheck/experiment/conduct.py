@@ -16,7 +16,7 @@ from leakcheck.experiment.plan import Plan
 from leakcheck.experiment.session import Session
 from leakcheck.experiment.watch import watch
 from leakcheck.model.errors import UsageError, WorkloadError
-from leakcheck.model.records import Ending, Manifest, Progress
+from leakcheck.model.records import Ending, Manifest, Progress, Words
 from leakcheck.model.units import KIB, format_duration
 from leakcheck.profile import Profile
 from leakcheck.recording import TRACES, Recorder
@@ -140,25 +140,39 @@ def conduct(
     on_progress: Callable[[Progress], None],
     began: float,
     repeat: str,
-) -> None:
+    given: Target | None = None,
+) -> Words:
     """Records a run in `folder`. The budget counts from `began`, on the monotonic clock."""
-    target = _target_for(profile, mode, folder)
-    manifest = _manifest(profile, mode)
+    target = given or _target_for(profile, mode, folder)
+    manifest, redact, keep = (
+        _manifest(profile, mode),
+        profile.redactor(),
+        profile.target.keep_output,
+    )
     manifest.repeat = repeat
-    recorder = Recorder(folder, manifest, profile.redactor())
-    with contextlib.ExitStack() as cleanup:
-        cleanup.callback(lambda: recorder.close(target.child.output if target.child else ""))
-        cleanup.callback(lambda: manifest.notices.extend(target.notices))
-        cleanup.callback(target.close)
-        target.launch()
-        try:
-            if isinstance(target, Driven):
-                session = Session(target, recorder, profile, began, on_progress)
-                manifest.ending = _experiment(session, mode, cleanup)
-            elif isinstance(target, ProcessTarget):
-                began = time.monotonic()
-                manifest.ending = watch(target, recorder, profile, began, on_progress)
-        except WorkloadError as error:
-            manifest.ending, manifest.fault = Ending.FAULT, str(error)
-        if target.child:
-            manifest.last_output = target.child.last_output()
+    recorder = Recorder(folder, manifest, redact)
+    session, output = None, ""
+    try:
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(target.close)
+            target.launch()
+            try:
+                if isinstance(target, Driven):
+                    session = Session(target, recorder, profile, began, on_progress)
+                    manifest.ending = _experiment(session, mode, cleanup)
+                elif isinstance(target, ProcessTarget):
+                    began = time.monotonic()
+                    manifest.ending = watch(target, recorder, profile, began, on_progress)
+            except WorkloadError as error:
+                manifest.ending, manifest.fault = Ending.FAULT, str(error)
+                target.words.append(error.words)
+            output = target.child.last_output() if target.child else ""
+    finally:
+        manifest.notices += target.notices
+        if session and manifest.errors:
+            commonest = max(manifest.errors, key=lambda outcome: manifest.errors[outcome].count)
+            target.words.append(session.error_words[commonest])
+        words = Words(redact("\n".join(filter(None, target.words))), redact(output))
+        manifest.words = words if keep else Words()
+        recorder.close(target.child.output if keep and target.child else "")
+    return words

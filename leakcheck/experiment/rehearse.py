@@ -62,8 +62,10 @@ class Stage:
         for wrong in self.events("bad_target"):
             raise UsageError(wrong["message"] + suggest(wrong["word"], wrong["valid"]))
         failures = self.events("failed")[failures_before:]
-        why = failures[-1]["message"] if failures else f"exit code {children[0].exit_code}{output}"
-        return f"The {role} failed: {why}"
+        why = (
+            failures[-1]["message"] if failures else f"exit code {children[0].exit_code}\n{output}"
+        )
+        return f"The {role} failed: {why}".rstrip()
 
     def retries(self, began: float, fault: str) -> tuple[Retry, ...]:
         """Each entry to a step that failed before, or that another process had entered."""

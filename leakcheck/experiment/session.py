@@ -10,7 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from leakcheck.experiment.allowance import DRAIN_SECONDS, Allowance, Ceilings
+from leakcheck.experiment.allowance import (
+    DRAIN_SECONDS,
+    MAX_PROCESSES,
+    MAX_THREADS,
+    Allowance,
+    Ceilings,
+)
 from leakcheck.experiment.monitor import Monitor
 from leakcheck.experiment.settle import Settled, Settler
 from leakcheck.experiment.tally import Tally
@@ -25,6 +31,7 @@ from leakcheck.targets.base import Driven, JobSink
 
 # Kept back from the budget for the last reading, the verdict and its picture.
 RESERVED_SHARE, RESERVED_SECONDS = 0.15, 3.0
+HOSTS_SHARE = 0.5  # of each limit on handles, so that the rest of a test suite can still run
 PROGRESS_SECONDS = 0.1
 MUCH_GARBAGE = 4 * MIB  # it would pass for memory in flight, unless collected under load too
 
@@ -44,6 +51,7 @@ class Session:
         self.read_seconds = self.slowest_job = 0.0
         self.expected_by = 0.0  # when the wait under way should have ended
         self.exhausted = False  # whether the last jobs mostly failed for want of a resource
+        self.error_words: dict[int, str] = {}  # by outcome
         self.cleared: list[str] = []
         self.settler = Settler(target, profile.budget)
         self._began, self._on_progress = began, on_progress
@@ -61,7 +69,11 @@ class Session:
 
     def _default_stop(self) -> float:
         tree = self.target.tree
-        held = total(tree.read({}).values()).rss if self.profile.target.pid else 0
+        held = (
+            total(tree.read({}).values()).rss
+            if self.profile.target.pid or self.target.spares_its_host
+            else 0
+        )
         return limits.default_stop(tree.root, held) if self.target.local else math.inf
 
     def clock(self) -> float:
@@ -120,12 +132,14 @@ class Session:
         target, live = self.target, 0
         self.expected_by = self.clock() + load.seconds
         self.monitor.begin_stretch(load.concurrency)
+        target.tree.files.end_period(loaded=False)
         target.begin(load, sink)
         if not target.pump.until(target.finished, load.seconds / 2):
             if self._garbage > MUCH_GARBAGE and not self.recorder.manifest.drift:
                 target.collect()
             live = self.settler.live()
         target.pump.until(target.finished)
+        target.tree.files.end_period(loaded=True)
         self.monitor.sample()
         self.monitor.workers = 0
         return live
@@ -146,9 +160,11 @@ class Session:
         errors, by_class = self.recorder.manifest.errors, Counter[str]()
         for outcome, count in tally.failures.items():
             if outcome not in errors:
-                errors[outcome] = self.profile.reclassified(self.target.describe(outcome))
+                error, self.error_words[outcome] = self.target.describe(outcome)
+                errors[outcome] = self.profile.reclassified(error, self.error_words[outcome])
             errors[outcome].count += count
             by_class[f"failed_{errors[outcome].category}"] += count
+        self.recorder.manifest.exercised = self.target.exercised()
         work = tally.summary(load, self.monitor.passed_stop)
         self.work = replace(work, driver_busy=self.target.driver_busy, **by_class)
         self.jobs += tally.completed
@@ -167,7 +183,9 @@ class Session:
         self.recorder.manifest.limits = Limits(
             known.memory or limits.memory_limit_and_free(self.target.pid)[0], fds
         )
-        return Ceilings(self.monitor.stop, fds, limits.mapping_limit())
+        share = HOSTS_SHARE if self.target.spares_its_host else 1
+        ceilings = (fds, limits.mapping_limit(), MAX_THREADS, MAX_PROCESSES)
+        return Ceilings(self.monitor.stop, *(share * each for each in ceilings))
 
     def advance(
         self,

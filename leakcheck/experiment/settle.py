@@ -31,6 +31,7 @@ def _exceeds(one: Reading, other: Reading) -> bool:
     return (
         one.live > other.live + JITTER
         or one.uncounted > other.uncounted + PAGE_JITTER
+        or one.ram_files > other.ram_files
         or one.fds + one.threads + one.processes > other.fds + other.threads + other.processes
     )
 

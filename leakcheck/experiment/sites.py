@@ -2,14 +2,18 @@
 
 import dataclasses
 import linecache
+import os
+import re
 from typing import Any
 
+from leakcheck.agent.places import without_strings
 from leakcheck.experiment.session import Session
 from leakcheck.model.findings import Leak
 from leakcheck.model.records import Site
 from leakcheck.model.units import KIB
 
 SHOWN = 5
+KINDS = "socket pipe anon_inode eventfd eventpoll inotify timerfd pidfd a native thread Thread"
 STRETCH_SECONDS = 0.3
 LONGEST_SECONDS = 1.5  # for each method; a rare leak uses it all
 HOLDER_SECONDS = 1.0  # for the search from the globals
@@ -60,12 +64,25 @@ def _turn_over_caches(session: Session, concurrency: int, leak: Leak) -> None:
         seconds, before = min(2 * seconds, LONGEST_SECONDS, end - session.clock()), now
 
 
+def _public(opened: str, file: str) -> str:
+    """A file's or thread's name may be made of data. What the source spells out is not."""
+    source = "".join(linecache.getlines(file))
+    if opened.startswith("/"):
+        folder = os.path.dirname(opened)
+        return opened if folder == "/dev" or os.path.basename(opened) in source else f"{folder}/…"
+    return re.sub(r"\w+", lambda word: word[0] if word[0] in source + KINDS else "…", opened)
+
+
 def _merged(answers: dict[int, Any], jobs: int, method: str) -> list[Site]:
     sites: dict[tuple[str, int], Site] = {}
     for found in (site for answer in answers.values() for site in answer or ()):
         place, per_job = (found["file"], found["line"]), found.pop("amount") / jobs
+        found["opened"] = _public(found.get("opened", ""), place[0])
         known = sites.get(place) or Site(
-            per_job=0, method=method, code=linecache.getline(*place).strip(), **found
+            per_job=0,
+            method=method,
+            code=without_strings(linecache.getline(*place).strip()),
+            **found,
         )
         sites[place] = dataclasses.replace(known, per_job=known.per_job + per_job)
     return list(sites.values())

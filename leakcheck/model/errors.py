@@ -20,7 +20,11 @@ class UsageError(ValueError):
 
 
 class WorkloadError(Exception):
-    """The workload did not start, died or hung."""
+    """The workload did not start, died or hung. Its own `words` are kept out of the message."""
+
+    def __init__(self, message: object, words: str = "") -> None:
+        super().__init__(message)
+        self.words = words
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:

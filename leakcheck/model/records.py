@@ -65,11 +65,12 @@ class Reading:
     contexts: int = 0
     playwright_objects: int = 0
     browsers: int = 0
+    ram_files: int = 0  # in memfd, shared memory and tmpfs
 
     @property
     def held(self) -> int:
         """Memory in use, which leaves out the allocators' free space."""
-        return self.live + self.uncounted
+        return self.live + self.uncounted + self.ram_files
 
 
 @dataclass(frozen=True)
@@ -176,8 +177,27 @@ class JobError:
 
     code: str
     category: str
-    message: str
+    message: str  # types, codes and places
     count: int = 0
+
+
+@dataclass(frozen=True)
+class Words:
+    """What the target said, which may hold secrets. It is shown, and saved only on request."""
+
+    errors: str = ""  # tracebacks, with their messages
+    output: str = ""  # its last lines
+
+
+@dataclass
+class Exercised:
+    """How often one route of a service, or one task of a locustfile, was run."""
+
+    kind: str  # route or task
+    name: str
+    completed: int = 0
+    failed: int = 0
+    required: bool = True  # for a pass; a request that only comes with a login is not
 
 
 @dataclass(frozen=True)
@@ -209,7 +229,7 @@ class Manifest:
     drift: float = 0.0  # bytes per job that the tooling around the job may keep
     ending: Ending = Ending.INTERRUPTED
     fault: str | None = None
-    last_output: str = ""
+    words: Words = Words()  # only with --keep-output
     samples: int = 0  # rows in the finished run, to tell a damaged copy from a killed run
     errors: dict[int, JobError] = field(default_factory=dict)  # by the jobs table's `outcome`
     caches: list[DeclaredCache] = field(default_factory=list)
@@ -219,6 +239,7 @@ class Manifest:
     falls: str | None = None  # whether its sudden falls are restarts or collections, if known
     repeat: str = ""  # the command that repeats the run
     sites: list[Site] = field(default_factory=list)
+    exercised: list[Exercised] = field(default_factory=list)
     routes: dict[str, float] = field(default_factory=dict)  # the leak per request, each sent alone
 
     @property

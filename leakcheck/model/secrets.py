@@ -16,6 +16,7 @@ SECRET_NAME = re.compile(
 )
 ASSIGNMENT = re.compile(r"([\w.-]+)\s*[=:]\s*['\"]?([^\s&;,'\"]+)")
 URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+WORDS = re.compile(r"(?:[A-Za-z][a-z]{0,15}+|[-_.:\[\]{}<> ]){0,8}\d?")
 SHORTEST_NAMED = 4  # hiding shorter values would blank out ordinary text
 SHORTEST_UNNAMED = 12  # a value under a harmless name may still be a secret, if it is this long
 
@@ -82,3 +83,10 @@ class Redactor:
         for secret in self._secrets:
             text = text.replace(secret, HIDDEN)
         return text
+
+
+def route_name(name: str) -> str:
+    """A request's name without its query, and without the parts that are ids or tokens."""
+    method, _, path = name.partition(" ")
+    parts = (public_url(path) if "://" in path else path.partition("?")[0]).split("/")
+    return f"{method} {'/'.join(each if WORDS.fullmatch(each) else '*' for each in parts)}"

@@ -81,6 +81,7 @@ class Target(Section):
     url: str | None = None
     pid: Annotated[Count, Field(ge=1, lt=2**31)] | None = None
     collect: UrlPath | Command | None = None
+    keep_output: bool = False
     ready_timeout: Seconds = 60.0
     prometheus: str | None = None
     query: str | None = None
@@ -191,9 +192,9 @@ class Profile(Section):
     series: SeriesOptions = SeriesOptions()
     errors: dict[re.Pattern[str], ErrorClass] = {}
 
-    def reclassified(self, error: JobError) -> JobError:
+    def reclassified(self, error: JobError, words: str) -> JobError:
         """By the first of the user's rules that matches its code or its last line."""
-        text = f"{error.code} {error.message.splitlines()[-1]}"
+        text = f"{error.code} {(words or error.message).splitlines()[-1]}"
         matching = (name for pattern, name in self.errors.items() if pattern.search(text))
         return replace(error, category=next(matching, error.category))
 

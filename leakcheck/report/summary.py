@@ -66,6 +66,14 @@ def _jobs(recording: Recording, found: Lifecycle) -> dict[str, Any]:
     return details | {
         "starved": [queue for queue in details["queues"] if queue["starved"]],
         "undelivered": int(recording.samples["undelivered"].sum()),
+        **{
+            f"{kind}s": [
+                {"name": each.name, "completed": each.completed, "failed": each.failed}
+                for each in recording.manifest.exercised
+                if each.kind == kind
+            ]
+            for kind in ("route", "task")
+        },
         "irregular_rows": recording.manifest.irregular,
     }
 

@@ -22,7 +22,7 @@ def banner(word: str, code: Exit) -> Text:
     return Text.assemble((f" {word.upper()} ", f"bold reverse {COLOURS.get(code, 'red')}"))
 
 
-def render(recording: Recording, findings: Findings) -> Group:
+def render(recording: Recording, findings: Findings, own_words: str) -> Group:
     colour = COLOURS.get(findings.exit_code, "red")
     words = f" {recording.manifest.profile.get('name')}: {wording.headline(recording, findings)}"
     title = banner(wording.title(findings), findings.exit_code) + plain(words, "bold")
@@ -31,6 +31,8 @@ def render(recording: Recording, findings: Findings) -> Group:
     table.add_column(overflow="fold")
     for label, words in wording.evidence(recording, findings):
         table.add_row(label, plain(words, "red" if label == "Failed" else ""))
+    if own_words:
+        table.add_row("It said", plain(own_words))
     if advice := next_step(recording, findings):
         table.add_row("Next", plain(advice, "bold"))
     outcome = (

@@ -18,7 +18,7 @@ from leakcheck.model.findings import (
     Saturation,
     Verdict,
 )
-from leakcheck.model.records import Phase, Progress, Site
+from leakcheck.model.records import Exercised, Phase, Progress, Site, Words
 from leakcheck.model.units import HOUR, MIB, format_duration, format_number, format_size
 from leakcheck.recording import Recording
 from leakcheck.report import jobs
@@ -41,6 +41,21 @@ def progress_line(now: Progress) -> str:
 def printable(words: str) -> str:
     """A workload's words, without what a terminal would obey or XML cannot hold."""
     return UNPRINTABLE.sub("?", words)
+
+
+def own_words(words: Words, findings: Findings) -> str:
+    if findings.error:
+        return printable("\n".join(filter(None, (words.errors, words.output))))
+    failed = {"jobs_failed", "teardown_failed"} & {notice.code for notice in findings.notices}
+    return printable(words.errors.rpartition("\n")[2]) if failed else ""
+
+
+def _exercised(parts: list[Exercised]) -> str:
+    routes = sorted((each for each in parts if each.kind == "route"), key=lambda r: -r.completed)
+    return "; ".join(
+        f"{each.name} {each.completed:,}" + (f" ({each.failed:,} failed)" if each.failed else "")
+        for each in routes[:SHOWN_SERIES]
+    )
 
 
 def _per(recording: Recording) -> tuple[float, str]:
@@ -234,6 +249,8 @@ def evidence(recording: Recording, findings: Findings) -> Iterator[tuple[str, st
             yield "Series", _series(findings, *_per(recording))
         if recording.series:
             yield "Read", recording.manifest.read_as
+    if len(recording.manifest.exercised) > 1:
+        yield "Requests", _exercised(recording.manifest.exercised) or "none"
     if findings.lifecycle and not (findings.error and recording.attempts is None):
         yield from jobs.evidence(findings.lifecycle, from_log=recording.attempts is not None)
     for gate in findings.gates:

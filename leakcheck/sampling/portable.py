@@ -1,5 +1,7 @@
 """One process's resources where there is no /proc: what psutil offers."""
 
+import contextlib
+
 import psutil
 
 from leakcheck.model.records import Counters, Reading
@@ -19,7 +21,13 @@ def glance(pid: int) -> tuple[int, float]:
     return process.memory_info().rss, cpu.user + cpu.system
 
 
-def read(pid: int, counters: Counters) -> Reading:
+def runs(pid: int) -> bool:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def read(pid: int, counters: Counters, _is_file: object = None) -> Reading:
     process = psutil.Process(pid)
     memory = process.memory_info()
     return Reading(

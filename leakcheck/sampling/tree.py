@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, replace
 
@@ -10,8 +11,11 @@ import psutil
 from leakcheck.model.errors import WorkloadError
 from leakcheck.model.records import Counters, Reading
 from leakcheck.sampling import portable, procfs, roles
+from leakcheck.sampling.ram_files import RamFiles
 
+MARK = "LEAKCHECK_TREE"
 ON_LINUX = sys.platform == "linux"
+READ_TRIES, EXEC_SECONDS = 5, 0.02  # in the middle of an exec, a process has no memory yet
 GONE = (FileNotFoundError, ProcessLookupError, IndexError, psutil.NoSuchProcess)
 DENIED = (PermissionError, psutil.AccessDenied)
 
@@ -22,8 +26,13 @@ def total(readings: Iterable[Reading]) -> Reading:
 
 
 class ProcessTree:
-    def __init__(self, root: int, *, with_root: bool, linux: bool = ON_LINUX) -> None:
-        self.root, self.linux = root, linux
+    """`mark` is the value of LEAKCHECK_TREE in its processes, by which orphans are known."""
+
+    def __init__(
+        self, root: int, *, with_root: bool, linux: bool = ON_LINUX, mark: str = ""
+    ) -> None:
+        self.root, self.linux, self._mark = root, linux, mark
+        self.files = RamFiles()
         self._system = procfs if linux else portable
         self._hidden = set() if with_root else {root}
         self._members = {root}
@@ -42,14 +51,34 @@ class ProcessTree:
             with contextlib.suppress(*GONE, *DENIED):
                 parents[pid] = self._system.parent(pid)
         self._known = alive
-        while joined := [pid for pid, parent in parents.items() if parent in self._members]:
-            self._members.update(joined)
-            parents = {pid: parent for pid, parent in parents.items() if pid not in self._members}
+        strangers = self._adopt(parents)
+        self._members.update(filter(self._is_marked, strangers if self._mark else ()))
+        self._adopt(strangers)
         for pid in self._members - alive:
             self._members.remove(pid)
             for by_pid in (self._overcount, self._cpu, self._roles, self._skim_error):
                 by_pid.pop(pid, None)
         return self._members - self._hidden
+
+    def _adopt(self, parents: dict[int, int]) -> dict[int, int]:
+        """Takes in the members' children, and gives the rest."""
+        while joined := [pid for pid, parent in parents.items() if parent in self._members]:
+            self._members.update(joined)
+            parents = {pid: parent for pid, parent in parents.items() if pid not in self._members}
+        return parents
+
+    def _is_marked(self, pid: int) -> bool:
+        with contextlib.suppress(psutil.Error, OSError):
+            return psutil.Process(pid).environ().get(MARK) == self._mark
+        return False
+
+    def leave_out(self, pids: Iterable[int]) -> None:
+        """These, and the children that they have from now on, are not measured."""
+        self.pids()
+        self._members -= set(pids)
+
+    def running(self) -> list[int]:
+        return [pid for pid in self.pids() if self._system.runs(pid)]
 
     def glance(self) -> tuple[int, float]:
         """Cheap estimates: the tree's memory, and the CPU seconds that it has used."""
@@ -89,31 +118,36 @@ class ProcessTree:
         return self._each(skim)
 
     def _each(self, read: Callable[[int], Reading]) -> dict[int, Reading]:
-        readings = {}
-        for pid in self.pids():
-            try:
-                readings[pid] = read(pid)
-                if self.role(pid) == roles.BROWSER:
-                    readings[pid] = replace(readings[pid], browsers=1)
-            except GONE:
-                continue
-            except DENIED:
-                if self._runs(pid):
-                    raise WorkloadError(
-                        f"This user may not read the memory of process {pid}. Run leakcheck as"
-                        " its owner."
-                    ) from None
+        pids = self.pids()
+        in_files = self.files.read(pids) if self.linux else 0
+        readings = {pid: found for pid in pids if (found := self._whole(pid, read))}
+        if readings:  # files belong to the tree, and are listed with its first process
+            readings[min(readings)] = replace(readings[min(readings)], ram_files=in_files)
         return readings
 
-    def _runs(self, pid: int) -> bool:
-        """A process on its way out has no memory, and denies access to it."""
-        with contextlib.suppress(*GONE):
-            return bool(self._system.glance(pid)[0])
-        return False
+    def _whole(self, pid: int, read: Callable[[int], Reading]) -> Reading | None:
+        """None for a process that has gone. One that lives never reads as nothing."""
+        for _ in range(READ_TRIES):
+            reading, problem = (
+                None,
+                f"This system shows no memory for process {pid}, which is running.",
+            )
+            try:
+                reading = read(pid)
+            except GONE:
+                pass
+            except DENIED:
+                problem = f"This user may not read process {pid}. Run leakcheck as its owner."
+            if reading and reading.rss:
+                return replace(reading, browsers=int(self.role(pid) == roles.BROWSER))
+            if not self._system.runs(pid):
+                return reading
+            time.sleep(EXEC_SECONDS)
+        raise WorkloadError(problem)
 
     def _read(self, pid: int, counters: Counters) -> Reading:
         before = self._system.glance(pid)[0]
-        reading: Reading = self._system.read(pid, counters)
+        reading: Reading = self._system.read(pid, counters, self.files.accounts_for)
         self._overcount[pid] = max(before, self._system.glance(pid)[0]) - reading.rss
         return replace(
             reading,

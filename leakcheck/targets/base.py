@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leakcheck.model.errors import WorkloadError
-from leakcheck.model.records import Counters, DeclaredCache, JobError, Load, Notice
+from leakcheck.model.records import Counters, DeclaredCache, Exercised, JobError, Load, Notice
 from leakcheck.sampling.tree import ProcessTree
 from leakcheck.targets.child import Child
 from leakcheck.targets.link import Link
@@ -19,12 +19,19 @@ from leakcheck.targets.pump import Pump
 JOB = np.dtype(
     [("enqueued", "i8"), ("started", "i8"), ("finished", "i8"), ("worker", "i4"), ("outcome", "i4")]
 )
+SILENCE = 1.0  # seconds, after which an agent that has not answered is looked for
 JobSink = Callable[[NDArray[np.void]], None]
+
+
+def failure(what: str, error: dict[str, str]) -> WorkloadError:
+    """From an agent's description of an exception."""
+    return WorkloadError(f"{what}:\n{error['message']}", error["words"])
 
 
 class Target(ABC):
     tree: ProcessTree
     pid: int  # whose limits apply
+    spares_its_host = False  # whether what it leaks stays in a process that the user goes on with
     local = True  # whether it runs on this machine
 
     def __init__(self) -> None:
@@ -33,6 +40,7 @@ class Target(ABC):
         self.child: Child | None = None
         self.agents: dict[int, Link] = {}
         self.notices: list[Notice] = []
+        self.words: list[str] = []  # of its errors: see `Words`
         self.versions: dict[str, str] = {}
 
     @abstractmethod
@@ -78,8 +86,12 @@ class Driven(Target):
         """Lets the workload clean up, before `close` ends it."""
 
     @abstractmethod
-    def describe(self, outcome: int) -> JobError:
-        """What a failed job's outcome number stands for."""
+    def describe(self, outcome: int) -> tuple[JobError, str]:
+        """What a failed job's outcome number stands for, and the target's own words for it."""
+
+    def exercised(self) -> list[Exercised]:
+        """The parts of the load that a pass has to cover."""
+        return []
 
     def serving(self) -> set[int]:
         """The processes that take the load."""
@@ -97,11 +109,14 @@ class Driven(Target):
         for link in asked.values():
             link.inbox.pop("reply", None)
             link.send([question, arguments])
-        self.pump.until(lambda: all(link.answered for link in asked.values()))
+        while not self.pump.until(lambda: all(each.answered for each in asked.values()), SILENCE):
+            # A child that it forked may hold the connection of a process that has ended.
+            for pid in asked.keys() - self.tree.running():
+                asked[pid].closed = True
         for pid, link in asked.items():
             if "crashed" in link.inbox:
-                raise WorkloadError(
-                    f"Process {pid} failed to answer {question!r}:\n{link.inbox.pop('crashed')}"
+                raise failure(
+                    f"Process {pid} failed to answer {question!r}", link.inbox.pop("crashed")
                 )
             if link.closed:
                 self.lose_agent(pid)
@@ -114,7 +129,8 @@ class Driven(Target):
         return {pid: Counters(**answer) for pid, answer in self.ask("read").items()}
 
     def collect(self) -> None:
-        self.ask("collect")
+        for written in self.ask("collect").values():
+            self.tree.files.claim(written or ())
 
     def survey_caches(self) -> None:
         self.ask("survey_caches")

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from leakcheck.model.errors import WorkloadError
+from leakcheck.sampling.tree import MARK, ProcessTree
 from leakcheck.targets.pump import READ_BYTES, Pump
 
 GUARDIAN = Path(__file__).with_name("guardian.py")
@@ -39,18 +40,20 @@ class Child:
         descriptors: Sequence[int] = (),
         folder: str | None = None,
     ) -> None:
+        mark = os.urandom(8).hex()
         self._guardian = subprocess.Popen(
             [sys.executable, "-I", "-S", GUARDIAN, str(grace), *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             bufsize=0,
-            env=environment,
+            env={**environment, MARK: mark},
             cwd=folder,
             pass_fds=descriptors,
             start_new_session=True,
         )
         self.guardian_pid = self._guardian.pid
+        self.tree = ProcessTree(self.guardian_pid, with_root=False, mark=mark)
         self.pid: int | None = None
         self.exit_code: int | None = None
         self._grace, self._output = grace, b""
@@ -66,9 +69,7 @@ class Child:
         self.exit_code = news.get(b"exited", self.exit_code)
         if not data and self.exit_code is None:  # the guardian itself was killed
             self.exit_code = -signal.SIGKILL
-            with contextlib.suppress(ProcessLookupError):
-                if self.pid:
-                    os.killpg(self.pid, signal.SIGKILL)
+            self._guardian.wait()
 
     def _on_output(self, data: bytes) -> None:
         self._output = (self._output + data)[-KEPT_OUTPUT_BYTES:]
@@ -79,7 +80,6 @@ class Child:
         return (self._output.partition(b"\n")[2] if cut else self._output).decode(errors="replace")
 
     def last_output(self) -> str:
-        """Its last words, as a paragraph to end an error with."""
         os.set_blocking(self._output_pipe, False)
         with contextlib.suppress(BlockingIOError):
             self._on_output(os.read(self._output_pipe, READ_BYTES))
@@ -87,7 +87,7 @@ class Child:
         lines = self.output.splitlines()[-SHOWN_OUTPUT_LINES:]
         # Whole lines only: a secret cut in two would not be recognised.
         last = "\n".join(line if len(line) < LONGEST_LINE else "[a long line]" for line in lines)
-        return f"\nIts last output:\n{last}" if last.strip() else ""
+        return last.strip()
 
     def require_alive(self) -> None:
         if (code := self.exit_code) is not None:
@@ -98,7 +98,16 @@ class Child:
             )
             raise WorkloadError(f"The target {how}.")
 
+    def _end_orphans(self) -> None:
+        while orphans := self.tree.running():
+            for pid in orphans:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+
     def close(self) -> None:
+        if self._guardian.poll():  # it was killed, and has left its work to this process
+            with contextlib.suppress(PermissionError):
+                self._end_orphans()
         # A byte as well as the close: a fork of this process may hold the pipe open.
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._on_output(self._guardian.communicate(b"\n", self._grace + CLEANUP_SECONDS)[1])

@@ -16,7 +16,7 @@ class FleetTarget(Swarmed):
         super().__init__()
         target = plan.target
         assert target.prometheus and target.query
-        self.prepare_swarm(target)
+        self.prepare_swarm(plan)
         self._interval, self.pid = target.scrape_interval, 0
         server = Prometheus(target.prometheus, target.query, plan.series.timeout)
         self.tree = Fleet(server, plan.series.unit, self._interval)

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +18,7 @@ from leakcheck.model.errors import UsageError, WorkloadError, suggest
 from leakcheck.model.records import Counters, JobError, Load, Notice
 from leakcheck.model.secrets import expand
 from leakcheck.sampling.roles import DRIVER
-from leakcheck.sampling.tree import ProcessTree
-from leakcheck.targets import shipping
-from leakcheck.targets.base import JOB, Driven, JobSink
+from leakcheck.targets.base import JOB, Driven, JobSink, failure
 from leakcheck.targets.child import Child
 from leakcheck.targets.link import Link
 from leakcheck.targets.pump import READ_BYTES, OutOfTime
@@ -30,65 +29,94 @@ TEAR_DOWN_SECONDS = 10
 EXIT_SECONDS = 0.3  # for atexit handlers; freeing a large heap object by object is not awaited
 
 
-class FunctionTarget(Driven):
-    child: Child
+class Channels(NamedTuple):
+    """One side's descriptors: three pipes, and the file that holds the shared deadline."""
 
+    commands: int
+    replies: int
+    jobs: int
+    deadline: int
+
+
+def open_channels() -> tuple[Channels, Channels]:
+    """The controller's ends, and the agent's."""
+    commands, replies, jobs = os.pipe(), os.pipe(), os.pipe()
+    with contextlib.suppress(AttributeError, OSError):  # only a speed-up, and only on Linux
+        fcntl.fcntl(jobs[1], fcntl.F_SETPIPE_SZ, READ_BYTES)
+    with tempfile.TemporaryFile() as shared:
+        shared.truncate(8)
+        deadline = os.dup(shared.fileno()), os.dup(shared.fileno())
+    return (
+        Channels(commands[1], replies[0], jobs[0], deadline[0]),
+        Channels(commands[0], replies[1], jobs[1], deadline[1]),
+    )
+
+
+def _raise_any(news: dict[str, Any], what: str) -> None:
+    if wrong := news.get("bad_target"):
+        raise UsageError(wrong["message"] + suggest(wrong["word"], wrong["valid"]))
+    if "crashed" in news:
+        raise failure(what, news["crashed"])
+
+
+class FunctionTarget(Driven):
     def __init__(self, plan: profile.Profile, traces: Path) -> None:
         super().__init__()
-        self._python = plan.target.python or sys.executable
-        self._order = {
-            "functions": shipping.pack(plan.target),
-            "command": [expand(word) for word in plan.target.command or ()],
-            "browser": plan.target.browser,
-            "chromium": plan.target.chromium,
-            "traces": str(traces.absolute()),
+        target = plan.target
+        self._python = target.python or sys.executable
+        roles = {"job": target.function, "setup": target.setup, "teardown": target.teardown}
+        self._order: dict[str, object] = {
+            "functions": {
+                "references": {role: name for role, name in roles.items() if name},
+                "path": [os.getcwd(), *([] if target.python else sys.path)],
+            },
+            "command": [expand(word) for word in target.command or ()],
+            "browser": target.browser,
+            "chromium": target.chromium,
+            "traces": str(traces.absolute()) if target.keep_output else None,
             "workers": plan.workers,
         }
         self._sink: JobSink = lambda jobs: None
         self._partial = b""
         self._idle = False
         self._ready = False
-        self._errors: dict[int, JobError] = {}
-        self._folder = plan.target.folder if plan.target.command else None
+        self._errors: dict[int, dict[str, Any]] = {}
+        self._folder = target.folder if target.command else None
+
+    def _connect(self, ours: Channels) -> None:
+        for descriptor in ours:
+            self.resources.callback(os.close, descriptor)
+        self._jobs, self._deadline = ours.jobs, memoryview(mmap.mmap(ours.deadline, 8)).cast("q")
+        self._link = Link(ours.replies, ours.commands, self.pump)
+        self.pump.watch(self._jobs, self._on_jobs)
 
     def launch(self) -> None:
-        (commands, to_agent), (from_agent, replies), (self._jobs, jobs) = (
-            os.pipe(),
-            os.pipe(),
-            os.pipe(),
-        )
-        for descriptor in (to_agent, from_agent, self._jobs):
-            self.resources.callback(os.close, descriptor)
-        with contextlib.suppress(AttributeError, OSError):  # only a speed-up, and only on Linux
-            fcntl.fcntl(jobs, fcntl.F_SETPIPE_SZ, READ_BYTES)
+        ours, theirs = open_channels()
+        self._connect(ours)
         environment = Residents(self.pump, self.agents, self.resources).environment(python=False)
-        with tempfile.TemporaryFile() as shared:
-            shared.truncate(8)
-            self._deadline = memoryview(mmap.mmap(shared.fileno(), 8)).cast("q")
-            theirs = (commands, replies, jobs, shared.fileno())
-            command = [self._python, str(BOOT), "serve", *map(str, theirs)]
-            self.child = Child(
-                command, environment, self.pump, grace=0, descriptors=theirs, folder=self._folder
-            )
+        command = [self._python, str(BOOT), "serve", *map(str, theirs)]
+        self.child = Child(
+            command, environment, self.pump, grace=0, descriptors=theirs, folder=self._folder
+        )
         self.resources.callback(self.child.close)
-        for descriptor in (commands, replies, jobs):
+        for descriptor in theirs:
             os.close(descriptor)
-        self.tree = ProcessTree(self.child.guardian_pid, with_root=False)
-        self._link = Link(from_agent, to_agent, self.pump)
-        self.pump.watch(self._jobs, self._on_jobs)
+        self.tree = self.child.tree
+
+    def _started(self) -> int | None:
+        return self.child.pid if self.child else None
+
+    def _exited(self) -> bool:
+        return self.child is not None and self.child.exit_code is not None
 
     def await_ready(self) -> None:
         self._link.send(self._order)
         inbox = self._link.inbox
-        self.pump.until(lambda: (inbox and self.child.pid) or self.child.exit_code is not None)
+        self.pump.until(lambda: (inbox and self._started()) or self._exited())
         self.pump.until(lambda: inbox or self._link.closed, EXIT_SECONDS)
-        if wrong := inbox.get("bad_target"):
-            raise UsageError(wrong["message"] + suggest(wrong["word"], wrong["valid"]))
-        if "crashed" in inbox:
-            raise WorkloadError(f"The target failed to load:\n{inbox['crashed']}")
-        self.child.require_alive()
-        assert self.child.pid
-        self.pid = self.child.pid
+        _raise_any(inbox, "The target failed to load")
+        super().require_alive()
+        self.pid = self._started() or 0
         self.agents[self.pid] = self._link
         self.versions["target_python"] = inbox.pop("ready")
         self._idle = self._ready = True
@@ -101,7 +129,7 @@ class FunctionTarget(Driven):
         if pid != self.pid:
             super().lose_agent(pid)
             return
-        self.pump.until(lambda: self.child.exit_code is not None, seconds=1)
+        self.pump.until(self._exited, seconds=1)
         self.require_alive()
         raise WorkloadError("The target closed its connection to leakcheck.")
 
@@ -120,8 +148,9 @@ class FunctionTarget(Driven):
     def finished(self) -> bool:
         if "done" in self._link.inbox and not select.select([self._jobs], [], [], 0)[0]:
             new_errors = self._link.inbox.pop("done")
-            self._errors |= {int(number): JobError(**error) for number, error in new_errors.items()}
+            self._errors |= {int(number): error for number, error in new_errors.items()}
             self._idle = True
+            _raise_any(self._link.inbox.pop("stopped", {}), "A job ended the run")
         return self._idle
 
     def counters(self) -> dict[int, Counters]:
@@ -130,8 +159,9 @@ class FunctionTarget(Driven):
             pid: each for pid, each in super().counters().items() if self.tree.role(pid) != DRIVER
         }
 
-    def describe(self, outcome: int) -> JobError:
-        return self._errors[outcome]
+    def describe(self, outcome: int) -> tuple[JobError, str]:
+        error = self._errors[outcome]
+        return JobError(error["code"], error["category"], error["message"]), error["words"]
 
     def halt(self) -> None:
         self._deadline[0] = 0
@@ -143,7 +173,7 @@ class FunctionTarget(Driven):
         return ""
 
     def tear_down(self) -> None:
-        if not self._ready or self.child.exit_code is not None:
+        if not self._ready or self._exited():
             return
         self.halt()
         if not self.pump.until(self.finished, EXIT_SECONDS):
@@ -151,6 +181,9 @@ class FunctionTarget(Driven):
         inbox = self._link.inbox
         self._link.send(["teardown", {}])
         self.pump.until(lambda: "torn_down" in inbox or self._link.closed, TEAR_DOWN_SECONDS)
-        if problem := inbox.get("torn_down", f"It did not finish within {TEAR_DOWN_SECONDS} s."):
-            self.notices.append(Notice("teardown_failed", f"The tear-down failed. {problem}"))
-        self.pump.until(lambda: self.child.exit_code is not None, EXIT_SECONDS)
+        late = {"message": f"It did not finish within {TEAR_DOWN_SECONDS} s.", "words": ""}
+        if problem := inbox.get("torn_down", late):
+            failed = failure("The tear-down failed", problem)
+            self.notices.append(Notice("teardown_failed", str(failed)))
+            self.words.append(failed.words)
+        self.pump.until(lambda: not self.child or self._exited(), EXIT_SECONDS)

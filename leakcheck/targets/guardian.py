@@ -12,8 +12,13 @@ import signal
 import sys
 import threading
 
-PR_SET_CHILD_SUBREAPER = 36
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 POLL_SECONDS = 0.005
+
+
+def prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
 def report(line: str) -> None:
@@ -37,24 +42,26 @@ def kill_children() -> None:
                 os.kill(int(path.split("/")[2]), signal.SIGKILL)
 
 
-def main(grace: str, *command: str) -> None:
-    if sys.platform == "linux":
-        # Orphans come here instead of to init, where they could be neither measured nor ended.
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    streams = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
+def become(command: tuple[str, ...]) -> None:
+    os.setpgid(0, 0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
+        signal.signal(number, signal.SIG_DFL)
+    # It ends even if this process and the controller are killed together.
+    prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     try:
-        child = os.posix_spawnp(
-            command[0],
-            command,
-            os.environ,
-            file_actions=streams,
-            setpgroup=0,
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
-        )
+        os.execvp(command[0], command)
     except OSError as error:
-        print(f"{command[0]}: {error.strerror}", file=sys.stderr)
-        report("exited 127")
-        return
+        print(f"{command[0]}: {error.strerror}", file=sys.stderr, flush=True)
+        os._exit(127)
+
+
+def main(grace: str, *command: str) -> None:
+    # Orphans come here instead of to init, where they could be neither measured nor ended.
+    prctl(PR_SET_CHILD_SUBREAPER, 1)
+    if not (child := os.fork()):
+        become(command)
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, signal.default_int_handler)
     all_ended = threading.Event()

@@ -129,6 +129,8 @@ class Stretch:
                     0 if done.route.accepts(status) else status or pycurl.E_GOT_NOTHING
                 )
                 records += pack(done.enqueued, done.started, now, done.worker, outcome)
+                done.route.completed += 1
+                done.route.failed += outcome > 0
                 multi.remove_handle(done)
                 idle.append(done)
             if len(records) >= BUFFER_BYTES:

@@ -38,7 +38,7 @@ class ProcessTarget(Target):
             self._command, self.environment(), self.pump, grace=STOP_SECONDS, folder=self._folder
         )
         self.resources.callback(self.child.close)
-        self.tree = ProcessTree(self.child.guardian_pid, with_root=False)
+        self.tree = self.child.tree
 
     def await_ready(self) -> None:
         if child := self.child:

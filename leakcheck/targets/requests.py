@@ -23,6 +23,7 @@ class Route:
         url = f"{parts.scheme}://{parts.netloc}{expand(request.path)}" if request.path else base
         self.method, self.weight = request.method, request.weight
         self.expect = request.expect
+        self.completed = self.failed = 0
         self._numbers = numbers
         self._texts = [url, expand(request.body or "")]
         self._texts += [f"{name}: {expand(value)}" for name, value in request.headers.items()]
@@ -56,7 +57,6 @@ def mix(choices: Sequence[Route]) -> Callable[[], Route]:
     """Evenly interleaved by weight, so that every stretch gets the same mix."""
     whole = sum(route.weight for route in choices)
     counts = [max(1, round(route.weight / whole * MIX_LENGTH)) for route in choices]
-    turns = sorted(
-        ((turn + 0.5) / count, n) for n, count in enumerate(counts) for turn in range(count)
-    )
+    # Each comes once at the start, so that a rare one is sent even in a short run.
+    turns = sorted((turn / count, n) for n, count in enumerate(counts) for turn in range(count))
     return itertools.cycle([choices[n] for _, n in turns]).__next__

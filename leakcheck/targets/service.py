@@ -13,7 +13,7 @@ import pycurl
 
 from leakcheck import profile
 from leakcheck.model.errors import WorkloadError
-from leakcheck.model.records import JobError, Load
+from leakcheck.model.records import Exercised, JobError, Load
 from leakcheck.model.secrets import expand
 from leakcheck.model.units import MIB, format_duration
 from leakcheck.sampling import sockets
@@ -181,8 +181,11 @@ class ServiceTarget(ProcessTarget, Driven):
                 self._sink(np.frombuffer(batch, JOB))
         return self._stretch is None
 
-    def describe(self, outcome: int) -> JobError:
-        return http.describe_outcome(outcome)
+    def describe(self, outcome: int) -> tuple[JobError, str]:
+        return http.describe_outcome(outcome), ""
+
+    def exercised(self) -> list[Exercised]:
+        return [Exercised("route", each.name, each.completed, each.failed) for each in self._routes]
 
     def halt(self) -> None:
         if self._stretch:

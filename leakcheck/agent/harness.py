@@ -1,0 +1,53 @@
+"""What a test's own tools remember of each call is no leak of the job's."""
+
+import gc
+import io
+import sys
+import warnings
+from collections.abc import Iterator
+from itertools import compress
+from typing import Any
+
+from .caches import with_subclasses
+
+# Each class, by its module and name, and the lists in which its instances record.
+RECORDERS = {
+    ("unittest.mock", "NonCallableMock"): (
+        *("_mock_call_args_list", "_mock_mock_calls", "_mock_await_args_list", "method_calls"),
+    ),
+    ("_pytest.logging", "LogCaptureHandler"): ("records", "stream"),
+    ("_pytest.capture", "SysCaptureBase"): ("tmpfile",),
+}
+
+
+def _records() -> Iterator[Any]:
+    everything = gc.get_objects()
+    for (module, name), attributes in RECORDERS.items():
+        if base := getattr(sys.modules.get(module), name, None):
+            kinds = with_subclasses(base)
+            for found in compress(everything, map(kinds.__contains__, map(type, everything))):
+                yield from (vars(found).get(attribute) for attribute in attributes)
+    # While warnings are recorded, showing one is appending it to a list.
+    yield getattr(getattr(warnings, "_showwarnmsg_impl", None), "__self__", None)
+    yield getattr(sys.modules.get("django.core.mail"), "outbox", None)
+
+
+class Harness:
+    """Mocks, captured logs and the like keep what came up to the first job's end, and no more."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, tuple[Any, int]] = {}
+
+    def forget(self) -> None:
+        first = not self._kept
+        for record in _records():
+            is_stream = isinstance(record, io.StringIO | io.TextIOWrapper) and not record.closed
+            if first and (is_stream or isinstance(record, list)):
+                self._kept[id(record)] = record, record.tell() if is_stream else len(record)
+            elif isinstance(record, list) and id(record) not in self._kept:
+                record.clear()
+        for record, length in self._kept.values():
+            if isinstance(record, list):
+                del record[length:]
+            elif not record.closed and record.tell() > length:
+                record.seek(record.truncate(length))

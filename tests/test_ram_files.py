@@ -1,0 +1,68 @@
+"""Memory in memfd, shared memory and tmpfs."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from conftest import app, judged
+
+JOBS = {
+    "memfd": "spool = os.memfd_create('spool')\ndef keep(): os.write(spool, bytes(8192))",
+    "file": "def keep(): pathlib.Path(name()).write_bytes(bytes(8192))",
+    "segment": """import _posixshmem, mmap
+def keep():
+    descriptor = _posixshmem.shm_open(name().replace("/dev/shm", ""), os.O_CREAT | os.O_RDWR, 0o600)
+    os.ftruncate(descriptor, 8192)
+    with mmap.mmap(descriptor, 8192) as segment:
+        segment.write(bytes(8192))
+    os.close(descriptor)""",
+    "native": """libc = ctypes.CDLL(None)
+def keep():
+    descriptor = libc.creat(name().encode(), 0o600)
+    libc.write(descriptor, bytes(8192), 8192)
+    libc.close(descriptor)""",
+    "tidy": """def keep():
+    pathlib.Path(path := name()).write_bytes(bytes(8192))
+    os.unlink(path)""",
+}
+AROUND = """import ctypes, os, pathlib, time, uuid
+def name(): return f"{prefix}-{{uuid.uuid4().hex}}"
+{keep}
+def job():
+    keep()
+    time.sleep(0.02)
+"""
+# Growth that no process is seen to make counts only while nothing else writes to that mount.
+pytestmark = pytest.mark.xdist_group("tmpfs")
+
+
+@pytest.fixture
+def prefix():
+    if not Path("/dev/shm").is_dir():
+        pytest.skip("there is no /dev/shm")
+    folder = Path(tempfile.mkdtemp(dir="/dev/shm"))
+    yield folder
+    for path in folder.parent.glob(f"{folder.name}-*"):
+        path.unlink()
+    shutil.rmtree(folder)
+
+
+@pytest.mark.parametrize("kind", ["memfd", "file", "segment", "native"])
+def test_what_is_left_in_files_is_a_leak_and_is_not_deleted(kind, prefix):
+    result = judged("soak", app(AROUND.format(prefix=prefix, keep=JOBS[kind])), "--budget", "8s")
+    assert (result["verdict"], result["leak"]["gauge"]) == ("leak", "ram_files")
+    assert result["leak"]["bytes_per_job"] == pytest.approx(8192, rel=0.1)
+    left = len(list(prefix.parent.glob(f"{prefix.name}-*")))
+    assert kind == "memfd" or left >= result["jobs"]["total"]
+
+
+def test_another_programs_files_are_not_the_jobs(prefix):
+    source = AROUND.format(prefix=prefix, keep=JOBS["file"]) + "for _ in range(3000): job()"
+    with subprocess.Popen([sys.executable, "-c", source]) as neighbour:
+        target = app(AROUND.format(prefix=prefix, keep=JOBS["tidy"]))
+        result = judged("soak", target, "--budget", "8s")
+        neighbour.kill()
+    assert result["verdict"] == "stable"
