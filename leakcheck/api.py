@@ -3,6 +3,7 @@
 import errno
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,26 +13,26 @@ from rich.console import Console, Group
 
 from leakcheck.agent.clock import monotonic
 from leakcheck.analysis import compare as comparing
-from leakcheck.analysis import lifecycle
-from leakcheck.analysis.capacity import steps
-from leakcheck.analysis.joblog import judge_log
+from leakcheck.analysis.capacity.steps import steps
+from leakcheck.analysis.jobs import lifecycle
 from leakcheck.analysis.judge import judge
-from leakcheck.analysis.raw.together import judge_series
-from leakcheck.analysis.repeats import Rehearsal
-from leakcheck.experiment import rehearse as rehearsing
-from leakcheck.experiment.conduct import conduct, new_run_folder
+from leakcheck.experiment.conduct import Order, conduct, new_run_folder
 from leakcheck.experiment.hosted import conduct_hosted, is_hosted
 from leakcheck.importers.sources import Source, read_prometheus, read_source
 from leakcheck.model.errors import UsageError, suggest
 from leakcheck.model.records import Progress, Words
-from leakcheck.profile import Profile, build_profile, existing, read_gates
+from leakcheck.profile import build_profile, existing, read_gates
 from leakcheck.profile.template import command_line
-from leakcheck.recording import MANIFEST, Recording
+from leakcheck.recording import JobLog, Recording, Run
+from leakcheck.recording.storage import MANIFEST, open_run
+from leakcheck.recording.tables import as_frame
+from leakcheck.rehearsal import scenes as rehearsing
+from leakcheck.rehearsal.outcome import Rehearsal
 from leakcheck.report import terminal, wording
-from leakcheck.report.summary import list_series, summarise
+from leakcheck.report.summary import floor_table, list_series, summarise
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from leakcheck.report.figure import Picture
 
 __all__ = [
     "Diagnosis",
@@ -55,13 +56,10 @@ class Diagnosis:
     """A recorded run, and what it shows."""
 
     def __init__(self, recording: Recording, words: Words | None = None) -> None:
-        self._words = words or recording.manifest.words
-        if recording.is_run:
-            self._recording, self.findings = recording, judge(recording)
-        else:
-            profile = Profile.model_validate(recording.manifest.profile)
-            judge_imported = judge_series if recording.series else judge_log
-            self._recording, self.findings = judge_imported(recording, profile)
+        self.result = judge(recording)
+        self._recording, self.findings = self.result
+        self._run = recording if isinstance(recording, Run) else None
+        self._words = words or (self._run.manifest.words if self._run else Words())
 
     @property
     def verdict(self) -> str | None:
@@ -78,86 +76,88 @@ class Diagnosis:
 
     @property
     def folder(self) -> Path:
-        return self._recording.folder
+        source = self._recording
+        return (
+            source.path if isinstance(source, JobLog) else self._run.folder if self._run else Path()
+        )
 
     @property
     def samples(self) -> pd.DataFrame:
-        """One row for each settled reading."""
-        return self._recording.samples.copy()
+        """One row for each settled reading, or for each point of the worst series' floor."""
+        return self._run.samples.copy() if self._run else floor_table(self.findings)
 
     @property
     def steps(self) -> pd.DataFrame:
         """The samples that followed a step of the step load."""
-        return steps(self._recording.samples)
+        return steps(self._run.samples) if self._run else as_frame("samples", [])
 
     @property
     def processes(self) -> pd.DataFrame:
         """One row for each process in each sample."""
-        return self._recording.processes.copy()
+        return self._run.processes.copy() if self._run else as_frame("processes", [])
 
     @property
     def jobs(self) -> pd.DataFrame:
         """One row for each job: enqueued, started, finished, worker and outcome."""
-        return self._recording.jobs.copy(deep=False)
+        if isinstance(self._recording, JobLog):
+            return self._recording.attempts.copy(deep=False)
+        return self._run.jobs.copy(deep=False) if self._run else pd.DataFrame()
 
     @property
     def series(self) -> pd.DataFrame:
         """One row for each series or process in the input, worst first."""
-        return pd.DataFrame(list_series(self._recording, self.findings))
+        return pd.DataFrame(list_series(self.findings))
 
     @property
     def retries(self) -> pd.DataFrame:
         """For a job log: each retry's time, reason and delay."""
-        attempts = self._recording.attempts
-        return pd.DataFrame() if attempts is None else lifecycle.retries(attempts)
+        log = self._recording
+        return lifecycle.retries(log.attempts) if isinstance(log, JobLog) else pd.DataFrame()
 
     def failed_with(self, code: str) -> bool:
-        return any(error.code == code for error in self._recording.manifest.errors.values())
+        return bool(
+            self._run and code in (each.code for each in self._run.manifest.errors.values())
+        )
 
     def own_words(self) -> str:
         """What the target said of its failures. It may hold secrets, and is for a terminal."""
-        return wording.own_words(self._words, self.findings)
+        return wording.own_words(self._words, self.result)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
-        return summarise(self._recording, self.findings)
+        return summarise(self.result)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "Picture":
         """Memory against load. Of several series, it shows the worst."""
         from leakcheck.report.figure import memory_figure  # matplotlib is slow to import
 
-        return memory_figure(self._recording, self.findings)
+        return memory_figure(self.result)
 
-    def dashboard(self, workload: str | None = None) -> "Figure":
+    def dashboard(self, workload: str | None = None) -> "Picture":
         """Jobs in flight, throughput, latency, CPU, RAM and failures, with the knee marked."""
         from leakcheck.report.dashboard import dashboard_figure
 
-        if self._recording.series:
+        if self._run:
+            return dashboard_figure(self._run, self.findings)
+        if not self.findings.lifecycle:
             raise UsageError("A memory series has no jobs to show in a dashboard. Use plot().")
-        if self._recording.attempts is None or not self.findings.lifecycle:
-            return dashboard_figure(self._recording, self.findings)
         known = {each.name: each for each in self.findings.lifecycle.workloads}
         if (name := workload or next(iter(known), "")) not in known:
             raise UsageError(f"The log has no finished job of {name!r}.{suggest(name, known)}")
-        return dashboard_figure(self._recording, self.findings, known[name])
+        return dashboard_figure(known[name], self.findings)
 
     def to_html(self, *, whole_page: bool = True, with_traces: bool = False) -> str:
         """The page that `leakcheck report` writes."""
         from leakcheck.report import html
 
-        return html.render(
-            self._recording, self.findings, whole_page=whole_page, with_traces=with_traces
-        )
-
-    def as_run(self) -> comparing.Run:
-        return comparing.Run(self._recording, self.findings)
+        return html.render(self.result, whole_page=whole_page, with_traces=with_traces)
 
     def _repr_html_(self) -> str:
         words = self.own_words()
         return self.to_html(whole_page=False) + (words and f"<pre>{escape(words)}</pre>")
 
     def __rich__(self) -> Group:
-        return terminal.render(self._recording, self.findings, self.own_words())
+        return terminal.render(self.result, self.own_words())
 
     def __repr__(self) -> str:
         console = Console(width=100, color_system=None, force_jupyter=False)
@@ -191,11 +191,11 @@ def diagnose(
     folder = Path(out) if out else new_run_folder()
     was_empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     try:
-        repeat = command_line(mode, target, options)
+        order = Order(profile, mode, folder, began, command_line(mode, target, options))
         if is_hosted(profile):
-            words = conduct_hosted(profile, mode, folder, on_progress, began, repeat, fatal)
+            words = conduct_hosted(order, on_progress, fatal)
         else:
-            words = conduct(profile, mode, folder, on_progress or (lambda _: None), began, repeat)
+            words = conduct(order, on_progress or (lambda _: None))
     except UsageError:
         if was_empty and folder.is_dir():  # so that the corrected command can use the same --out
             shutil.rmtree(folder, ignore_errors=True)
@@ -210,7 +210,7 @@ def diagnose(
         if (folder / MANIFEST).exists():
             raise Interrupted(folder) from None
         raise
-    return Diagnosis(Recording.open(folder), words)
+    return Diagnosis(open_run(folder), words)
 
 
 def run(target: TargetLike = None, **options: Any) -> Diagnosis:
@@ -253,7 +253,7 @@ def analyze(
     if isinstance(found, Path) and found.is_dir():
         if profile or load is not None or any(options.values()):
             raise UsageError("A saved run is judged by its own gates, and takes no options.")
-        return Diagnosis(Recording.open(found))
+        return Diagnosis(open_run(found))
     plan, beside = read_gates(profile, options), None if load is None else _source(load, "--load")
     if not plan.target.prometheus if found is None else options.get("prometheus"):
         raise UsageError("Give either a path, or --prometheus URL --query Q.")
@@ -261,8 +261,7 @@ def analyze(
     given = {"profile": profile, "load": beside, **options}
     shown = {key: value for key, value in given.items() if not isinstance(value, pd.DataFrame)}
     path = found if isinstance(found, Path) else None
-    recording.manifest.repeat = command_line("analyze", path, shown)
-    return Diagnosis(recording)
+    return Diagnosis(replace(recording, repeat=command_line("analyze", path, shown)))
 
 
 def rehearse(target: str | Path, **options: Any) -> Rehearsal:
@@ -277,4 +276,4 @@ def rehearse(target: str | Path, **options: Any) -> Rehearsal:
 def compare(old: Diagnosis | str | Path, new: Diagnosis | str | Path) -> comparing.Comparison:
     """Whether the new run is worse than the old, beyond noise."""
     runs = (each if isinstance(each, Diagnosis) else analyze(each) for each in (old, new))
-    return comparing.compare(*(each.as_run() for each in runs))
+    return comparing.compare(*(each.result for each in runs))

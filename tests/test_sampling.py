@@ -12,10 +12,10 @@ from conftest import COMMAND, app, needs
 from leakcheck.model.errors import WorkloadError
 from leakcheck.model.records import Counters
 from leakcheck.model.units import MIB
+from leakcheck.process.child import exact_counting_environment
 from leakcheck.sampling import procfs
 from leakcheck.sampling.limits import cgroup_limits
 from leakcheck.sampling.tree import ProcessTree, total
-from leakcheck.targets.child import exact_counting_environment
 
 FORKS = """import os, sys
 block = bytearray(100 * 2**20)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from leakcheck.experiment.tally import Tally
+from leakcheck.experiment.job_totals import JobTotals
 from leakcheck.model.records import Load
 
 FIELDS = [(name, "i8") for name in ("enqueued", "started", "finished", "worker", "outcome")]
@@ -15,7 +15,7 @@ def throughput(jobs_by_worker, failing=()):
         for worker, count in enumerate(jobs_by_worker)
         for start in range(worker * 1000, count * JOB, JOB)
     ]
-    tally = Tally()
+    tally = JobTotals()
     tally.add(np.array(jobs, dtype=FIELDS))
     return tally.summary(Load(len(jobs_by_worker), len(jobs), 0.2), halted=False).throughput
 

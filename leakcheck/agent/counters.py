@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import gc
+import itertools
 import re
 import sys
 from collections.abc import Callable
@@ -13,6 +14,10 @@ PROOF_BLOCKS = 512
 STATS_BUFFER_BYTES = 16384  # pymalloc's report is about 3 KB
 ARENAS = re.compile(rb"bytes/arena += +([\d,]+)")
 ALLOCATED = re.compile(rb"bytes in allocated blocks += +([\d,]+)")
+ALIGNMENT = re.compile(rb"lost to arena alignment += +([\d,]+)")
+UNUSED_POOLS = re.compile(rb"(\d+) unused pools")
+FREE_LARGEST = re.compile(rb"\n +31 +512 +\d+ +\d+ +(\d+)")
+LARGEST_BLOCK, BLOCKS_PER_POOL, MOST_TOUCHED_POOLS = 512, 31, 4096
 PURGE_JEMALLOC = b"arena.4096.purge"  # that number stands for all arenas
 NUMPY_SIZES, NUMPY_SPARES = 1024, 7  # it keeps this many freed buffers of each size below that
 THREAD_CACHE_SIZES = [*range(24, 1033, 16)] * 16  # each size, as often as any glibc keeps it
@@ -56,23 +61,40 @@ def _jemalloc_counter(libc: ctypes.PyDLL) -> Counter:
     return read
 
 
-def _pymalloc_counter(libc: ctypes.PyDLL) -> Counter:
+def _pymalloc_report(libc: ctypes.PyDLL) -> Callable[..., list[int]]:
+    """A function that gives the number that each pattern finds in pymalloc's report."""
     # The report goes to a stream in memory: borrowing stderr would race with the workload.
     text = ctypes.create_string_buffer(STATS_BUFFER_BYTES)
     libc.fmemopen.restype = ctypes.c_void_p
     write_report = libc["_PyObject_DebugMallocStats"]
 
-    def read() -> tuple[int, int]:
+    def find(*patterns: re.Pattern[bytes]) -> list[int]:
         text[0] = b"\0"
         stream = ctypes.c_void_p(libc.fmemopen(text, ctypes.c_size_t(len(text)), b"w"))
         write_report(stream)
         libc.fclose(stream)
-        live, arenas = (pattern.search(text.value) for pattern in (ALLOCATED, ARENAS))
-        if not (live and arenas):
-            return 0, 0
-        return int(live[1].replace(b",", b"")), int(arenas[1].replace(b",", b""))
+        found = (pattern.search(text.value) for pattern in patterns)
+        return [int(each[1].replace(b",", b"")) if each else 0 for each in found]
+
+    return find
+
+
+def _pymalloc_counter(libc: ctypes.PyDLL) -> Counter:
+    find = _pymalloc_report(libc)
+
+    def read() -> tuple[int, int]:
+        live, arenas, never_touched = find(ALLOCATED, ARENAS, ALIGNMENT)
+        return live, arenas - never_touched
 
     return read
+
+
+def _touch_arenas(find: Callable[..., list[int]]) -> None:
+    """The newest arena turns resident a pool at a time, like a leak outside the counters."""
+    pools, blocks = find(UNUSED_POOLS, FREE_LARGEST)
+    if pools < MOST_TOUCHED_POOLS:
+        size = LARGEST_BLOCK - sys.getsizeof(b"")
+        list(map(bytes, itertools.repeat(size, blocks + (pools - 1) * BLOCKS_PER_POOL)))
 
 
 def _proven(
@@ -119,6 +141,7 @@ class Heap:
         glibc = _proven(_malloc_counter, self._libc, size=1024)
         self._malloc = glibc or _proven(_jemalloc_counter, self._libc, size=1024)
         small_objects = _proven(_pymalloc_counter, self._libc, size=100)
+        self._report = _pymalloc_report(self._libc) if small_objects else None
         self._counters = [counter for counter in (self._malloc, small_objects) if counter]
 
     def read(self) -> dict[str, int]:
@@ -126,7 +149,7 @@ class Heap:
         return {
             "live": sum(live for live, _ in counts),
             "mapped": sum(mapped for _, mapped in counts),
-            **dict.fromkeys(("counts_malloc", "exact"), self._malloc is not None),
+            "counts_malloc": self._malloc is not None,
         }
 
     def malloc_bytes(self) -> int:
@@ -139,6 +162,8 @@ class Heap:
         # The method cache pins up to 4,096 attribute names, and fills like a small leak.
         self._call("PyType_ClearCache")
         _fill_numpy_cache()
+        if self._report:
+            _touch_arenas(self._report)
         self._call("malloc_trim", ctypes.c_size_t(0))
         self._call("mallctl", PURGE_JEMALLOC, None, None, None, ctypes.c_size_t(0))
 

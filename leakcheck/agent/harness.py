@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from itertools import compress
 from typing import Any
 
-from .caches import with_subclasses
-
 # Each class, by its module and name, and the lists in which its instances record.
 RECORDERS = {
     ("unittest.mock", "NonCallableMock"): (
@@ -20,11 +18,15 @@ RECORDERS = {
 }
 
 
+def _with_subclasses(kind: type) -> set[type]:
+    return {kind}.union(*map(_with_subclasses, type.__subclasses__(kind)))
+
+
 def _records() -> Iterator[Any]:
     everything = gc.get_objects()
     for (module, name), attributes in RECORDERS.items():
         if base := getattr(sys.modules.get(module), name, None):
-            kinds = with_subclasses(base)
+            kinds = _with_subclasses(base)
             for found in compress(everything, map(kinds.__contains__, map(type, everything))):
                 yield from (vars(found).get(attribute) for attribute in attributes)
     # While warnings are recorded, showing one is appending it to a list.

@@ -2,9 +2,11 @@
 
 import contextlib
 import ctypes
+import functools
 import inspect
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -18,6 +20,7 @@ from .serve import Agent
 from .written_files import written_files
 
 ABANDON = signal.SIGURG  # which does nothing by default
+PR_SET_PTRACER = 0x59616D61
 LAST_JOBS_SECONDS = 5.0
 
 
@@ -70,6 +73,7 @@ def _obey(agent: Agent) -> None:
 
 def host(
     agent: Agent,
+    controller: int,
     functions: dict[str, Function],
     fatal: tuple[type[BaseException], ...],
     cleanup: contextlib.ExitStack,
@@ -77,6 +81,10 @@ def host(
     """This thread is the first worker. Close `cleanup` once the controller has ended."""
     if not (order := agent.take_order()):
         return
+    if sys.platform == "linux":  # where Yama would let only an ancestor read this process
+        allow = functools.partial(ctypes.CDLL(None).prctl, PR_SET_PTRACER)
+        allow(ctypes.c_ulong(controller))
+        cleanup.callback(allow, ctypes.c_ulong(0))
     job, setup = (inspect.iscoroutinefunction(functions.get(role)) for role in ("job", "setup"))
     context: Any = contextlib.nullcontext()
     if job or not setup:  # a plain job would keep an async set-up's tasks from running here

@@ -7,29 +7,36 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .caches import Caches
 from .counters import Heap
 from .written_files import written_files
 
 
-def _playwright_objects() -> int:
+def _playwright_objects() -> int | None:
     """Playwright keeps an object for each request and response of a page that stays open."""
     names = ("playwright._impl.connection", "playwright._impl._connection")  # by its version
     kind = getattr(sys.modules.get(names[0]) or sys.modules.get(names[1]), "Connection", None)
     connections = [each for each in gc.get_objects() if type(each) is kind] if kind else []
-    return sum(len(getattr(connection, "_objects", ())) for connection in connections)
+    return sum(len(getattr(each, "_objects", ())) for each in connections) if connections else None
 
 
 def handlers(
     job: object = None, tidy: Callable[[], None] = lambda: None
 ) -> dict[str, Callable[..., Any]]:
-    heap, caches, written = Heap(), Caches(), written_files()
+    from .probes import timers
+    from .probes.holders import Holders
+
+    heap, written, holders = Heap(), written_files(), Holders(job)
 
     @functools.cache
     def sites() -> Any:
-        from .sites import Sites  # imports threading, which gevent must be able to patch first
+        from .probes.sites import Sites  # imports threading, which gevent has to patch first
 
-        return Sites(heap.malloc_bytes, job)
+        return Sites(heap.malloc_bytes, holders)
+
+    def read() -> dict[str, object]:
+        objects, counts = _playwright_objects(), heap.read()
+        runtime = "playwright" if objects else "cpython" if counts["counts_malloc"] else "unknown"
+        return {"playwright_objects": objects or 0, "runtime": runtime, **counts}
 
     def collect() -> list[str]:
         for stream in (sys.stdout, sys.stderr):
@@ -40,18 +47,21 @@ def handlers(
         heap.collect()
         return written.take()
 
+    def close() -> None:
+        holders.close()
+        if sites.cache_info().currsize:
+            sites().finish()
+
     return {
-        "read": lambda: {"playwright_objects": _playwright_objects(), **heap.read()},
+        "read": read,
         "collect": collect,
-        "survey_caches": caches.survey,
-        "compare_caches": caches.compare,
-        "keep_caches": caches.keep,
-        "clear_cache": caches.clear,
+        "roots": holders.roots,
+        "describe_holders": holders.describe,
+        "timers": lambda: [timer.due for timer in timers.pending({})],
         "start_tracing": lambda **arguments: sites().start(**arguments),
-        "traced_bytes": lambda: sites().traced_bytes(),
         "mark_tracing": lambda: sites().mark(),
-        "finish_tracing": lambda seconds: sites().finish(seconds),
-        "stop_tracing": lambda: sites.cache_info().currsize and sites().finish(0),
+        "finish_tracing": lambda: sites().finish(),
+        "close": close,
     }
 
 

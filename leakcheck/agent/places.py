@@ -11,12 +11,18 @@ AGENT, STANDARD_LIBRARY = os.path.dirname(__file__), os.path.dirname(os.__file__
 CALLS_THE_JOB = (os.path.join(AGENT, "driver.py"), os.path.join(AGENT, "browser.py"))
 OWN, LIBRARY, STANDARD, INSTRUMENT = range(4)
 
+SHORTEST_SECRET = 4
 STRING_OR_COMMENT = re.compile(r"""(#.*)|("{3}|'{3}|["'])(?:\\.|.)*?(?:\2|$)""")
+
+
+def _blanked(literal: re.Match[str]) -> str:
+    quote = literal[2]
+    return literal[0] if len(literal[0]) < SHORTEST_SECRET + 2 * len(quote) else f"{quote}…{quote}"
 
 
 def without_strings(line: str) -> str:
     """A line of code that may be saved: its literals could be secrets."""
-    return STRING_OR_COMMENT.sub(lambda found: found[1] or f"{found[2]}…{found[2]}", line)
+    return STRING_OR_COMMENT.sub(lambda found: found[1] or _blanked(found), line)
 
 
 @functools.cache

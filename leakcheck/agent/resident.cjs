@@ -16,7 +16,7 @@ if (require("worker_threads").isMainThread && process.env.LEAKCHECK_SOCKET) {
       const compiled = code.reduce((sum, space) => sum + space.space_used_size, 0);
       const { external } = process.memoryUsage();
       const live = heap.used_heap_size - compiled + external;
-      return { live, mapped: heap.total_physical_size + external, exact: true };
+      return { live, mapped: heap.total_physical_size + external, runtime: "node" };
     },
     collect() {
       gc();
@@ -34,5 +34,5 @@ if (require("worker_threads").isMainThread && process.env.LEAKCHECK_SOCKET) {
     pending = lines.pop();
     for (const line of lines) send({ reply: handlers[JSON.parse(line)[0]]?.() ?? null });
   });
-  send({ hello: process.pid });
+  send({ hello: [process.pid, "node"] });
 }

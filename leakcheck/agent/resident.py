@@ -20,7 +20,7 @@ def _answer(connection: socket) -> None:
     handlers = inspection.handlers()
     pending = b""
     with contextlib.suppress(OSError):
-        connection.sendall(json.dumps({"hello": os.getpid()}).encode() + b"\n")
+        connection.sendall(json.dumps({"hello": [os.getpid(), "cpython"]}).encode() + b"\n")
         while data := connection.recv(4096):
             *lines, pending = (pending + data).split(b"\n")
             for line in lines:

@@ -147,7 +147,8 @@ class Agent:
             read, collect, finish = handlers["read"], handlers["collect"], self.events.finish
             handlers["read"] = lambda: {**read(), **finish(browser.read())}
             handlers["collect"] = lambda: finish(browser.collect()) or collect()
-        self.send("ready", sys.version.split()[0])
+        versions = {"target_python": sys.version.split()[0]}
+        self.send("ready", {"runtime": "cpython", "versions": versions})
         try:
             for line in self._commands:
                 name, arguments = json.loads(line)
@@ -157,7 +158,7 @@ class Agent:
                     self.send(*inspection.answer(handlers, name, arguments).popitem())
         finally:
             driver.stop()
-            handlers["stop_tracing"]()
+            handlers["close"]()
 
     def tear_down(self) -> None:
         """It runs once, however often it is called."""

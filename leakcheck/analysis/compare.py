@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from leakcheck.analysis import work
-from leakcheck.analysis.capacity import best_visits
+from leakcheck.analysis.capacity.steps import best_visits
+from leakcheck.analysis.jobs import delivery
+from leakcheck.analysis.judge import Result
 from leakcheck.model.errors import Exit
-from leakcheck.model.findings import Findings, Memory, Verdict
+from leakcheck.model.findings import Capacity, Memory, Verdict
+from leakcheck.model.reasons import Reason, Why, because
 from leakcheck.model.units import MIB
-from leakcheck.recording import Recording
+from leakcheck.recording import MemorySeries, Recording, Run
 
 # A leak's rate and a cache's ceiling move with where a table's doublings fall.
 MEMORY_FACTOR, MEMORY_MARGIN = 1.3, 2 * MIB
@@ -17,11 +18,7 @@ PEAK_FACTOR, PEAK_MARGIN = 1.5, 32 * MIB  # a peak is one reading of a busy mome
 KNEE_FACTOR = 0.75  # of the knee and the best throughput: on a level curve, the knee alone is noise
 SPEED_FACTOR, LATENCY_MARGIN = 2.5, 0.001  # a shared machine can halve a run's speed
 FAILURE_MARGIN, FAILURE_SIGMAS = 0.01, 4
-
-
-class Run(NamedTuple):
-    recording: Recording
-    findings: Findings
+LOAD_KEYS = ("mode", "concurrency", "max_concurrency", "rate")
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ class Change:
 @dataclass(frozen=True)
 class Comparison:
     changes: tuple[Change, ...]
-    differences: tuple[str, ...]  # how the runs were not alike, and what was left out for it
+    differences: tuple[Reason, ...]  # how the runs were not alike, and what was left out for it
     exit_code: Exit
 
     @property
@@ -44,40 +41,56 @@ class Comparison:
         return self.exit_code == Exit.PASSED
 
 
-def _leak_changes(old: Memory, new: Memory, unit: str) -> Iterator[Change]:
+def _leak_changes(old: Memory, new: Memory, per: str) -> Iterator[Change]:
     for resource in dict.fromkeys(leak.resource for leak in (old.leak, new.leak) if leak):
         before, after = (
             m.leak if m.leak and m.leak.resource == resource else None for m in (old, new)
         )
-        was, now = (leak.per_job if leak else 0.0 for leak in (before, after))
+        was, now = (leak.amount.value if leak else 0.0 for leak in (before, after))
         worse = now > was * MEMORY_FACTOR
         if before and after and resource == "memory":
             timed = "time" in (before.driver, after.driver)
-            faster = after.bytes_per_hour > before.bytes_per_hour * MEMORY_FACTOR
-            worse = faster if timed else worse and after.interval[0] > before.interval[1]
-        yield Change("leak", was, now, f"{'B' if resource == 'memory' else resource}/{unit}", worse)
+            faster = (after.bytes.per_hour or 0) > (before.bytes.per_hour or 0) * MEMORY_FACTOR
+            worse = (
+                faster if timed else worse and after.interval[0].value > before.interval[1].value
+            )
+        yield Change("leak", was, now, f"{'B' if resource == 'memory' else resource}/{per}", worse)
     if not (old.leak or new.leak):
-        yield Change("leak", 0, 0, f"B/{unit}", False)
+        yield Change("leak", 0, 0, f"B/{per}", False)
 
 
-def _memory_changes(old: Run, new: Run, same_load: bool) -> Iterator[Change]:
+def _peak(recording: Recording) -> float:
+    if isinstance(recording, MemorySeries):
+        return max(float(each.values.max()) for each in recording.series)
+    table = recording.samples if isinstance(recording, Run) else recording.attempts
+    return float(table.filter(regex="^peak_rss|^rss_").max().max())
+
+
+def _has_jobs(recording: Recording) -> bool:
+    if isinstance(recording, MemorySeries):
+        return recording.series[0].jobs is not None
+    return not isinstance(recording, Run) or recording.has_jobs
+
+
+def _memory_changes(old: Result, new: Result, same_load: bool) -> Iterator[Change]:
     before, after = old.findings.memory, new.findings.memory
     assert before and after
-    yield from _leak_changes(before, after, "s" if new.recording.manifest.watched else "job")
+    yield from _leak_changes(before, after, "job" if _has_jobs(new.recording) else "hour")
     if not same_load or {before.verdict, after.verdict} & {Verdict.LEAK, Verdict.INCONCLUSIVE}:
         return
-    was, now = (memory.cache.bytes if memory.cache else 0 for memory in (before, after))
+    was, now = (float(memory.cache.bytes if memory.cache else 0) for memory in (before, after))
     yield Change("cache", was, now, "B", now > was * MEMORY_FACTOR + MEMORY_MARGIN)
-    was, now = (int(run.recording.samples["peak_rss"].max()) for run in (old, new))
+    was, now = _peak(old.recording), _peak(new.recording)
     yield Change("peak_memory", was, now, "B", now > was * PEAK_FACTOR + PEAK_MARGIN)
 
 
-def _capacity_changes(old: Run, new: Run) -> Iterator[Change]:
-    before, after = old.findings.capacity, new.findings.capacity
+def _capacity_changes(
+    runs: list[Run], before: Capacity | None, after: Capacity | None
+) -> Iterator[Change]:
     if not (before and after) or before.driver_limited or after.driver_limited:
         return
     was, now = (each.knee or each.highest_tried for each in (before, after))
-    visits = [best_visits(run.recording.samples) for run in (old, new)]
+    visits = [best_visits(run.samples) for run in runs]
     if shared := sorted(set(visits[0].index) & set(visits[1].index)):
         rate, new_rate = (float(each["throughput"].loc[shared].max()) for each in visits)
         fell = now <= was * KNEE_FACTOR and new_rate <= rate * KNEE_FACTOR
@@ -87,50 +100,49 @@ def _capacity_changes(old: Run, new: Run) -> Iterator[Change]:
         yield Change("p95", p95, new_p95, "s", new_p95 > p95 * SPEED_FACTOR + LATENCY_MARGIN)
 
 
-def _failure_change(old: Run, new: Run) -> Change:
-    loads = [work.judged_load(run.recording.samples) for run in (old, new)]
-    was, now = map(work.failure_rate, loads)
+def _failure_change(runs: list[Run]) -> Change:
+    loads = [delivery.judged_load(run.samples) for run in runs]
+    was, now = map(delivery.failure_rate, loads)
     pooled = (was + now) / 2
     variance = pooled * (1 - pooled) * sum(1 / max(1, rows["completed"].sum()) for rows in loads)
     margin = max(FAILURE_MARGIN, was / 2, FAILURE_SIGMAS * variance**0.5)
     return Change("failure_rate", was, now, "", bool(now - was > margin))
 
 
-def _conditions(run: Run) -> dict[str, object]:
-    manifest = run.recording.manifest
-    load = manifest.profile.get("load")
-    load = load if isinstance(load, dict) else {}
+def _conditions(recording: Recording) -> dict[str, object]:
+    load, is_run = recording.profile.load, isinstance(recording, Run)
+    machine = recording.manifest.machine if isinstance(recording, Run) else {}
     return {
-        "workload": manifest.profile.get("name"),
-        "mode": manifest.mode,
-        **{key: load.get(key, "default") for key in ("concurrency", "max_concurrency", "rate")},
-        **{key: manifest.machine.get(key) for key in ("cpus", "processor", "target_python")},
+        "workload": recording.name,
+        "mode": recording.manifest.mode if isinstance(recording, Run) else type(recording).__name__,
+        **{key: getattr(load, key) or "default" for key in LOAD_KEYS[1:] if is_run},
+        **{key: machine.get(key) for key in ("cpus", "processor", "target_python")},
     }
 
 
-def compare(old: Run, new: Run) -> Comparison:
-    for name, run in (("old", old), ("new", new)):
-        if not run.findings.memory:
-            return Comparison((), (f"The {name} run has no verdict.",), Exit.UNMEASURED)
-    if old.recording.manifest.watched != new.recording.manifest.watched:
-        return Comparison((), ("A watch has no jobs to compare with a run's.",), Exit.INCONCLUSIVE)
-    before, after = _conditions(old), _conditions(new)
-    differing = {key for key in before if before[key] != after[key]}
-    notes = [f"The {key} differs: {before[key]}, then {after[key]}." for key in sorted(differing)]
-    same_load = not differing & {"mode", "concurrency", "max_concurrency", "rate"}
+def compare(old: Result, new: Result) -> Comparison:
+    both = (("old", old), ("new", new))
+    for which, result in both:
+        if not result.findings.memory:
+            return Comparison((), (because(Why.NO_VERDICT, which=which),), Exit.UNMEASURED)
+    if _has_jobs(old.recording) != _has_jobs(new.recording):
+        return Comparison((), (because(Why.JOBS_AND_NO_JOBS),), Exit.INCONCLUSIVE)
+    before, after = _conditions(old.recording), _conditions(new.recording)
+    differing = sorted(key for key in before if before[key] != after.get(key))
+    notes = [because(Why.DIFFERS, key=k, old=before[k], new=after.get(k)) for k in differing]
+    same_load = not set(differing) & set(LOAD_KEYS)
     changes = list(_memory_changes(old, new, same_load))
+    runs = [each.recording for each in (old, new) if isinstance(each.recording, Run)]
     if not same_load:
-        notes.append("Under different loads, caches, peaks and failures are not compared.")
-    elif not new.recording.manifest.watched:
-        changes.append(_failure_change(old, new))
-    if differing & {"cpus", "processor"}:
-        notes.append("On different machines, the knee, throughput and P95 are not compared.")
-    else:
-        changes += _capacity_changes(old, new)
-    undecided = [
-        n for n, run in (("old", old), ("new", new)) if run.findings.verdict == Verdict.INCONCLUSIVE
-    ]
-    notes += [f"The {name} run is inconclusive, so it proves nothing." for name in undecided]
+        notes.append(because(Why.DIFFERENT_LOADS))
+    elif len(runs) == 2 and runs[1].has_jobs:
+        changes.append(_failure_change(runs))
+    if {"cpus", "processor"} & set(differing):
+        notes.append(because(Why.DIFFERENT_MACHINES))
+    elif len(runs) == 2:
+        changes += _capacity_changes(runs, old.findings.capacity, new.findings.capacity)
+    undecided = [n for n, result in both if result.findings.verdict == Verdict.INCONCLUSIVE]
+    notes += [because(Why.PROVES_NOTHING, which=which) for which in undecided]
     code = Exit.INCONCLUSIVE if undecided else Exit.PASSED
     if new.findings.error:
         code = Exit.UNMEASURED

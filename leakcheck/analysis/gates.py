@@ -1,39 +1,43 @@
-"""The limits that decide whether a run passes."""
+"""The limits that decide a pass. One that the input cannot measure is inconclusive."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 
-import numpy as np
-import pandas as pd
-
-from leakcheck.analysis.case import FINEST_RESOLUTION
-from leakcheck.analysis.work import failure_rate, judged_load
 from leakcheck.model.findings import Capacity, Gate, Memory, Verdict
-from leakcheck.model.records import Limits
-from leakcheck.model.units import HOUR, LeakRate
 from leakcheck.profile import Profile
 
 
-def at_most(name: str, limit: float, value: float | None, unit: str) -> Gate:
+@dataclass(frozen=True)
+class Measures:
+    """What an input offers to the gates."""
+
+    memory: Memory | None
+    capacity: Capacity | None = None
+    baseline: float = 0.0
+    limits: Mapping[str, float] = field(default_factory=dict)
+    peak_memory: float | None = None
+    wait: float | None = None
+    starvation: int | None = None
+    failure_rate: float | None = None
+    p95: Callable[[], float | None] = lambda: None  # it takes every job to find
+
+
+def _at_most(name: str, limit: float, value: float | None, unit: str) -> Gate:
     return Gate(name, limit, value, value is not None and value <= limit, unit)
 
 
-def _leak_gate(memory: Memory, samples: pd.DataFrame, limit: LeakRate | None) -> Gate:
-    leak = memory.leak
+def _leak_gate(memory: Memory, profile: Profile) -> Gate:
+    leak, limit = memory.leak, profile.gates.max_leak
+    rate = leak.amount if leak else memory.resolution
+    per = limit.per if limit else "hour" if rate and rate.per_job is None else "job"
+    value = (rate.per_job if per == "job" else rate.per_hour) if rate else None
     if leak and leak.resource != "memory":
-        return Gate("leak", 0, leak.per_job, False, f"{leak.resource}/job")
-    watched, finest = not samples["jobs"].any(), memory.resolution or FINEST_RESOLUTION
-    limit = limit or (LeakRate(finest * HOUR, "hour") if watched else LeakRate(finest, "job"))
-    value = leak.bytes_per_job if leak else memory.resolution
-    if value is not None and limit.per == "hour":
-        jobs_per_hour = (
-            HOUR if watched else float(samples["jobs"].iloc[-1] / samples["time"].iloc[-1]) * HOUR
-        )
-        value = leak.bytes_per_hour if leak else value * jobs_per_hour
+        return Gate("leak", 0, leak.amount.value, False, f"{leak.resource}/{per}")
     passed = memory.verdict not in (Verdict.LEAK, Verdict.INCONCLUSIVE)
-    return Gate("leak", limit.bytes, value, passed, f"B/{limit.per}")
+    return Gate("leak", limit.bytes if limit else (value or 0) * passed, value, passed, f"B/{per}")
 
 
-def knee_gate(least: int, capacity: Capacity | None) -> Gate:
+def _knee_gate(least: int, capacity: Capacity | None) -> Gate:
     if capacity and (
         capacity.knee or (capacity.highest_tried >= least and not capacity.driver_limited)
     ):
@@ -42,43 +46,28 @@ def knee_gate(least: int, capacity: Capacity | None) -> Gate:
     return Gate("knee", least, None, False)
 
 
-def on_memory(
-    memory: Memory, samples: pd.DataFrame, profile: Profile, limits: Limits
-) -> Iterator[Gate]:
-    yield _leak_gate(memory, samples, profile.gates.max_leak)
-    if cache := memory.cache:
+def check(profile: Profile, measures: Measures) -> Iterator[Gate]:
+    gates, memory, limits = profile.gates, measures.memory, measures.limits
+    if memory:
+        yield _leak_gate(memory, profile)
+    elif gates.max_leak or profile.cache:
+        yield Gate("leak", 0, None, False)
+    if cache := memory and memory.cache:
         if cache.bound:
-            yield at_most("cache_bound", cache.bound, cache.bytes, "B")
-        if limits.memory:
-            yield at_most(
-                "memory_limit", limits.memory, cache.bytes + int(samples["rss"].iloc[0]), "B"
-            )
-        if limits.fds and cache.fds:
-            yield at_most("descriptor_limit", limits.fds, cache.fds, "")
-
-
-def check(
-    memory: Memory,
-    capacity: Capacity | None,
-    samples: pd.DataFrame,
-    profile: Profile,
-    limits: Limits,
-) -> Iterator[Gate]:
-    gates = profile.gates
-    yield from on_memory(memory, samples, profile, limits)
+            yield _at_most("cache_bound", cache.bound, cache.bytes, "B")
+        if "memory" in limits:
+            yield _at_most("memory_limit", limits["memory"], cache.bytes + measures.baseline, "B")
+        if "fds" in limits and cache.fds:
+            yield _at_most("descriptor_limit", limits["fds"], cache.fds, "")
     if gates.max_peak_memory:
-        yield at_most("peak_memory", gates.max_peak_memory, int(samples["peak_rss"].max()), "B")
+        yield _at_most("peak_memory", gates.max_peak_memory, measures.peak_memory, "B")
     if gates.min_knee:
-        yield knee_gate(gates.min_knee, capacity)
-    rows = judged_load(samples)
+        yield _knee_gate(gates.min_knee, measures.capacity)
     if gates.max_wait:
-        yield at_most(
-            "wait", gates.max_wait, float(rows["longest_wait"].max()) if len(rows) else None, "s"
-        )
+        yield _at_most("wait", gates.max_wait, measures.wait, "s")
+    if gates.no_starvation:
+        yield _at_most("starvation", 0, measures.starvation, "")
     if gates.max_p95:
-        p95 = float(np.average(rows["p95"], weights=rows["completed"])) if len(rows) else None
-        yield at_most("p95", gates.max_p95, p95, "s")
+        yield _at_most("p95", gates.max_p95, measures.p95(), "s")
     if gates.max_failure_rate is not None:
-        yield at_most(
-            "failure_rate", gates.max_failure_rate, failure_rate(rows) if len(rows) else None, ""
-        )
+        yield _at_most("failure_rate", gates.max_failure_rate, measures.failure_rate, "")

@@ -36,7 +36,7 @@ LOAD_OPTIONS = (
     ("--max-concurrency", "N", "The top step.  [default: 32; 4 for a browser]"),
     ("--rate", "N", "Soak at this many arrivals a second."),
     ("--warmup", "N|TIME", "Jobs or time to leave out of the fit.  [default: found from the data]"),
-    ("--pass-after", "TIME", "How long level memory is watched, at least.  [default: 2.8s]"),
+    ("--pass-after", "TIME", "How long level memory is watched, at least.  [default: 2.2s]"),
     ("--min-jobs", "N", "Run at least this many jobs."),
     ("--locust", "FILE", "Take the load on --url from this locustfile."),
     ("--locust-workers", "N", "Its workers.  [default: 2]"),

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.text import Text
 
 from leakcheck import api
-from leakcheck.analysis import fit
+from leakcheck.analysis.memory.growth import statsmodels
 from leakcheck.model.errors import Exit, UsageError
 from leakcheck.model.records import Progress
 from leakcheck.report import ci
@@ -53,7 +53,7 @@ class Outputs:
             prepare_file(Path(path))
 
     def write(self, results: list[api.Diagnosis]) -> None:
-        runs = [diagnosis.as_run() for diagnosis in results]
+        runs = [diagnosis.result for diagnosis in results]
         if self.junit:
             Path(self.junit).write_bytes(ci.junit(runs))
         if self.markdown:  # added to, as other steps share GitHub's summary file
@@ -96,7 +96,7 @@ def show(diagnosis: api.Diagnosis, as_json: bool, exit_code: int | None = None) 
 def _preload(mode: str) -> None:
     """One after the other: threads that import the same packages can see them half made."""
     if mode != "watch":  # which has no verdict to hurry, and often no rise to fit
-        fit.preload()
+        statsmodels()
     importlib.import_module("leakcheck.report.figure")
 
 
@@ -108,7 +108,7 @@ def diagnose_with_picture(mode: str, target: str | None, **options: Any) -> api.
     if diagnosis.verdict:
         loading.join()
         with contextlib.suppress(OSError):  # a full disk is no reason to lose the verdict
-            diagnosis.plot().savefig(diagnosis.folder / PICTURE, dpi=110)
+            (diagnosis.folder / PICTURE).write_bytes(diagnosis.plot()._repr_png_())
     return diagnosis
 
 

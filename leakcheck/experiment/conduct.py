@@ -1,40 +1,45 @@
-"""A whole run: start the target, carry out the plan, and leave a saved run and no process."""
+"""A whole run: start the target, carry out the experiment, and leave a saved run and no process."""
 
 import contextlib
 import math
 import os
 import platform
 import tempfile
-import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 
-from leakcheck.analysis import fit
-from leakcheck.experiment.plan import Plan
+from leakcheck.analysis.memory.growth import statsmodels
+from leakcheck.experiment.runner import Runner
 from leakcheck.experiment.session import Session
-from leakcheck.experiment.watch import watch
+from leakcheck.experiment.target import Target, launch
+from leakcheck.experiment.watch import Watcher
+from leakcheck.load.function import FunctionDriver
 from leakcheck.model.errors import UsageError, WorkloadError
-from leakcheck.model.records import Ending, Manifest, Progress, Words
-from leakcheck.model.units import KIB, format_duration
+from leakcheck.model.records import Ending, Progress, Words
+from leakcheck.model.units import format_duration
+from leakcheck.process.channels import Channels
+from leakcheck.process.context import Context
+from leakcheck.process.poller import OutOfTime
 from leakcheck.profile import Profile
-from leakcheck.recording import TRACES, Recorder
-from leakcheck.sampling import roles
-from leakcheck.targets.base import Driven, Target
-from leakcheck.targets.fleet import FleetTarget
-from leakcheck.targets.function import FunctionTarget
-from leakcheck.targets.process import ProcessTarget
-from leakcheck.targets.pump import OutOfTime
-from leakcheck.targets.service import ServiceTarget
-from leakcheck.targets.swarm import SwarmedService
+from leakcheck.recording.manifest import Manifest
+from leakcheck.recording.run import TRACES
+from leakcheck.recording.storage import RunWriter
 
 RUNS = Path(".leakcheck")
 # A wait is a hang when it is overdue by this long, and by this many of the slowest job seen.
 HANG_SECONDS, HANG_JOBS = 1.0, 5
-# Playwright's client, its driver and Chromium's own processes keep this much when healthy, for each
-# job and for each request or response that Playwright remembers.
-PLAYWRIGHT_DRIFT = 64 * KIB
+
+
+@dataclass(frozen=True)
+class Order:
+    profile: Profile
+    mode: str
+    folder: Path
+    began: float  # on the monotonic clock; the budget counts from here
+    repeat: str
 
 
 def new_run_folder() -> Path:
@@ -47,40 +52,47 @@ def new_run_folder() -> Path:
     return RUNS / Path(made).name
 
 
-def _manifest(profile: Profile, mode: str) -> Manifest:
+def _manifest(order: Order) -> Manifest:
     machine: dict[str, object] = {
-        "platform": platform.platform(),
+        "platform": f"{platform.system()} {platform.release()}",
         "cpus": os.cpu_count(),
         "processor": platform.machine(),
         "python": platform.python_version(),
         "leakcheck": metadata.version("leakcheck-soak"),
     }
-    started = datetime.now().astimezone().isoformat(timespec="seconds")
-    return Manifest(profile.to_record(), mode, started, machine)
+    started, profile = datetime.now().astimezone().isoformat(timespec="seconds"), order.profile
+    return Manifest(
+        profile.to_record(),
+        order.mode,
+        started,
+        machine,
+        budget=profile.budget,
+        launched=bool(profile.target.command),
+        repeat=order.repeat,
+    )
 
 
 def _describe_instruments(session: Session) -> None:
-    target, manifest = session.target, session.recorder.manifest
-    manifest.machine |= target.versions
-    counters = target.counters()
-    serving = [counters[pid] for pid in target.serving() & counters.keys()]
-    manifest.exact = any(each.exact for each in serving)
-    manifest.jit = any(each.exact and not each.counts_malloc for each in serving)
-    manifest.collected = bool(serving or session.profile.target.collect)
-    if roles.DRIVER in {target.tree.role(pid) for pid in target.tree.pids()}:
-        manifest.drift = PLAYWRIGHT_DRIFT
-    if not target.local:
+    target, writer = session.target, session.writer
+    serving = [runtime for pid, runtime in target.runtimes.items() if pid in target.serving()]
+    collected = any(each.collects for each in serving) or bool(session.profile.target.collect)
+    writer.update(
+        machine=writer.manifest.machine | getattr(target.driver, "versions", {}),
+        collected=collected,
+        probes=tuple({probe for runtime in target.runtimes for probe in runtime.probes}),
+    )
+    if not (tree := target.program.tree):
         return
-    if not manifest.collected:
-        session.note(
+    if not collected:
+        writer.note(
             "no_collection",
             "No collection can be forced in this service, so it is judged from outside, at a"
             " coarser resolution. `collect` in a profile can name a command or path that does.",
         )
-    elif not manifest.exact:
-        session.note("no_exact_counters", "With no exact counter here, RSS sets the resolution.")
-    if not target.tree.linux:
-        session.note("not_linux", "Outside Linux, memory is psutil's RSS, shared pages and all.")
+    elif not session.limits.latest.live:
+        writer.note("no_exact_counters", "With no exact counter here, RSS sets the resolution.")
+    if not tree.linux:
+        writer.note("not_linux", "Outside Linux, memory is psutil's RSS, shared pages and all.")
 
 
 def _hang(session: Session) -> WorkloadError | None:
@@ -91,88 +103,78 @@ def _hang(session: Session) -> WorkloadError | None:
     budget = format_duration(session.profile.budget)
     what = "A job had not returned" if session.monitor.workers else "The target had not answered"
     message = f"{what} when the budget of {budget} ended: it hangs, or needs a larger --budget."
-    if place := session.target.stuck_at():
+    if place := session.driver.stuck_at():
         message += f" It was at:\n{place.rstrip()}"
     return WorkloadError(message)
 
 
-def _wind_down(target: Driven) -> None:
-    target.pump.deadline, target.pump.on_tick = math.inf, lambda: None
-    target.tear_down()
+def _wind_down(session: Session) -> None:
+    session.poller.deadline, session.poller.on_tick = math.inf, lambda: None
+    session.driver.tear_down()
+    if errors := session.writer.manifest.errors:
+        commonest = max(errors, key=lambda outcome: errors[outcome].count)
+        session.target.context.words.append(session.error_words[commonest])
 
 
-def _experiment(session: Session, mode: str, cleanup: contextlib.ExitStack) -> Ending:
+def _experiment(session: Session, mode: str, cleanup: contextlib.ExitStack) -> None:
     cleanup.callback(session.monitor.flush)
-    cleanup.callback(_wind_down, session.target)
-    plan = Plan(session, mode)
+    cleanup.callback(_wind_down, session)
+    runner, target = Runner(session, mode), session.target
     try:
-        session.target.await_ready()
-        if session.profile.target.url:
-            fit.preload()  # an import under way would take the GIL from the HTTP driver
+        if target.endpoint:
+            statsmodels()  # an import under way would take the GIL from the HTTP driver
+        target.await_ready()
         session.take_first_reading()
         _describe_instruments(session)
-        ending = plan.reach_verdict()
+        ending = runner.reach_verdict()
     except OutOfTime:
         if hang := _hang(session):
             raise hang from None
         ending = Ending.BUDGET
-    session.target.verify()
-    session.recorder.manifest.ending = ending
+    target.require_alive()
+    if target.endpoint:
+        target.endpoint.verify()
+    session.writer.update(ending=ending)
     session.end_recording()
-    plan.explain(ending)
-    return ending
+    runner.explain()
 
 
-def _target_for(profile: Profile, mode: str, folder: Path) -> Target:
-    if mode == "watch":
-        return ProcessTarget(profile.target)
-    if profile.target.locust:
-        return FleetTarget(profile) if profile.target.prometheus else SwarmedService(profile)
-    return (
-        ServiceTarget(profile) if profile.target.url else FunctionTarget(profile, folder / TRACES)
-    )
+def _telling(target: Target) -> Callable[[Progress], None]:
+    """Progress, for a caller that shows it."""
+    driver = target.driver
+    assert isinstance(driver, FunctionDriver)
+    return lambda now: driver.link.send(["progress", vars(now)]) if driver.ready else None
 
 
 def conduct(
-    profile: Profile,
-    mode: str,
-    folder: Path,
-    on_progress: Callable[[Progress], None],
-    began: float,
-    repeat: str,
-    given: Target | None = None,
+    order: Order, on_progress: Callable[[Progress], None] | None, hosted: Channels | None = None
 ) -> Words:
-    """Records a run in `folder`. The budget counts from `began`, on the monotonic clock."""
-    target = given or _target_for(profile, mode, folder)
-    manifest, redact, keep = (
-        _manifest(profile, mode),
-        profile.redactor(),
-        profile.target.keep_output,
+    """Records a run. With no `on_progress`, a caller that hosts the jobs is told of it."""
+    profile, redact, keep = (
+        order.profile,
+        order.profile.redactor(),
+        order.profile.target.keep_output,
     )
-    manifest.repeat = repeat
-    recorder = Recorder(folder, manifest, redact)
-    session, output = None, ""
+    writer, context = RunWriter(order.folder, _manifest(order), redact), Context()
+    child, output = None, ""
     try:
         with contextlib.ExitStack() as cleanup:
-            cleanup.callback(target.close)
-            target.launch()
+            cleanup.callback(context.close)
+            target = launch(context, profile, order.mode == "watch", order.folder / TRACES, hosted)
+            child, on_progress = target.program.child, on_progress or _telling(target)
             try:
-                if isinstance(target, Driven):
-                    session = Session(target, recorder, profile, began, on_progress)
-                    manifest.ending = _experiment(session, mode, cleanup)
-                elif isinstance(target, ProcessTarget):
-                    began = time.monotonic()
-                    manifest.ending = watch(target, recorder, profile, began, on_progress)
+                if target.driver:
+                    session = Session(target, writer, profile, order.began, on_progress)
+                    _experiment(session, order.mode, cleanup)
+                else:
+                    Watcher(target, writer, profile, on_progress).watch()
             except WorkloadError as error:
-                manifest.ending, manifest.fault = Ending.FAULT, str(error)
-                target.words.append(error.words)
-            output = target.child.last_output() if target.child else ""
+                writer.update(ending=Ending.FAULT, fault=str(error))
+                context.words.append(error.words)
+            output = child.last_output() if child else ""
     finally:
-        manifest.notices += target.notices
-        if session and manifest.errors:
-            commonest = max(manifest.errors, key=lambda outcome: manifest.errors[outcome].count)
-            target.words.append(session.error_words[commonest])
-        words = Words(redact("\n".join(filter(None, target.words))), redact(output))
-        manifest.words = words if keep else Words()
-        recorder.close(target.child.output if keep and target.child else "")
+        words = Words(redact("\n".join(filter(None, context.words))), redact(output))
+        notices = (*writer.manifest.notices, *context.notices)
+        writer.update(notices=notices, words=words if keep else Words())
+        writer.close(child.output if keep and child else "")
     return words

@@ -8,21 +8,20 @@ import os
 import pickle
 import signal
 import sys
+import threading
 from collections.abc import Callable
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from leakcheck.agent import hosting, workload
 from leakcheck.agent.failures import users_frames
 from leakcheck.agent.serve import Agent
-from leakcheck.experiment.conduct import conduct
+from leakcheck.analysis.memory.growth import statsmodels
+from leakcheck.experiment.conduct import Order, conduct
 from leakcheck.model.errors import UsageError
 from leakcheck.model.records import Progress, Words
+from leakcheck.process.channels import Channels, open_channels
 from leakcheck.profile import Profile, name_of
-from leakcheck.recording import TRACES
-from leakcheck.targets.caller import CallerTarget
-from leakcheck.targets.function import Channels, open_channels
 
 __tracebackhide__ = True  # from pytest's report of a job's failed assertion
 ROLES = {"job": "function", "setup": "setup", "teardown": "teardown"}
@@ -39,16 +38,12 @@ def is_hosted(profile: Profile) -> bool:
 
 def control() -> None:
     """The controller's process: its order comes on standard input, and its result goes out."""
-    profile, mode, folder, began, repeat, reports = pickle.load(sys.stdin.buffer)
-    target = CallerTarget(profile, folder / TRACES, Channels(*map(int, sys.argv[1:])))
-
-    def on_progress(progress: Progress) -> None:
-        if reports:
-            target.tell("progress", **asdict(progress))
-
+    order, reports = pickle.load(sys.stdin.buffer)
+    channels = Channels(*map(int, sys.argv[1:]))
+    threading.Thread(target=statsmodels, daemon=True).start()
     result: object
     try:
-        result = conduct(profile, mode, folder, on_progress, began, repeat, target)
+        result = conduct(order, None if reports else lambda progress: None, channels)
     except (UsageError, OSError, KeyboardInterrupt) as error:
         result = error
     pickle.dump(result, sys.stdout.buffer)
@@ -76,15 +71,12 @@ def _spawn(order: object, channels: Channels, cleanup: contextlib.ExitStack) -> 
 
 
 def conduct_hosted(
-    profile: Profile,
-    mode: str,
-    folder: Path,
+    order: Order,
     on_progress: Callable[[Progress], None] | None,
-    began: float,
-    repeat: str,
     fatal: tuple[type[BaseException], ...] = (),
 ) -> Words:
     """As `conduct`. A job's exception of a `fatal` type ends the run, and is raised here."""
+    profile = order.profile
     if profile.target.python:
         raise UsageError(
             "With python=, the job would run in another process, without the patches and"
@@ -99,16 +91,17 @@ def conduct_hosted(
     except workload.BadTarget as error:
         raise UsageError(str(error)) from None
     named = profile.target.model_copy(update={ROLES[r]: name_of(f) for r, f in given.items()})
-    order = profile.model_copy(update={"target": named}), mode, folder.absolute(), began, repeat
+    profile = profile.model_copy(update={"target": named})
+    order = replace(order, profile=profile, folder=order.folder.absolute())
     theirs, ours = open_channels()
     with contextlib.ExitStack() as cleanup:
         for descriptor in ours:
             cleanup.callback(os.close, descriptor)
         agent = Agent(*ours)
         agent.listeners["progress"] = lambda **now: on_progress and on_progress(Progress(**now))
-        pid, pipe = _spawn((*order, bool(on_progress)), theirs, cleanup)
+        pid, pipe = _spawn((order, bool(on_progress)), theirs, cleanup)
         try:
-            hosting.host(agent, functions, fatal, cleanup)
+            hosting.host(agent, pid, functions, fatal, cleanup)
         except BaseException:
             os.kill(pid, signal.SIGINT)
             raise

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 
+from leakcheck.experiment.target import Target
 from leakcheck.model.errors import WorkloadError
 from leakcheck.model.records import TracePoint
 from leakcheck.model.units import MIB, format_size
-from leakcheck.recording import Recorder
-from leakcheck.targets.base import Target
+from leakcheck.recording.storage import RunWriter
+from leakcheck.sampling import limits
+from leakcheck.sampling.tree import total
 
 POINT_SECONDS = 0.05
 POINTS_PER_AGE = 2000  # points thin out with age, so that days of trace stay small
@@ -16,16 +18,23 @@ POINTS_PER_WRITE = 20
 RUNAWAY_SHARE, RUNAWAY_BYTES = 1.5, 256 * MIB
 
 
+def _default_stop(target: Target) -> float:
+    if not (tree := target.program.tree):
+        return math.inf
+    held = total(tree.read({}).values()).rss if target.program.outlives_the_run else 0
+    return limits.default_stop(tree.root, held)
+
+
 class Monitor:
     def __init__(
-        self, target: Target, recorder: Recorder, clock: Callable[[], float], stop: float
+        self, target: Target, writer: RunWriter, clock: Callable[[], float], stop: float | None
     ) -> None:
-        self.stop = stop
+        self.stop = stop or _default_stop(target)
         self.workers = 0
         self.keeps_trace = True
         self.rss = self.peak = 0
         self.cpu_seconds = 0.0
-        self._target, self._recorder, self._clock = target, recorder, clock
+        self._target, self._writer, self._clock = target, writer, clock
         self._points: list[TracePoint] = []
         self._last_time, self._last_cpu = -math.inf, 0.0
         self._point_peak = self._point_workers = 0
@@ -38,7 +47,7 @@ class Monitor:
         self.workers, self.peak = workers, 0
 
     def sample(self) -> None:
-        self.rss, self.cpu_seconds = self._target.tree.glance()
+        self.rss, self.cpu_seconds = self._target.source.glance()
         self.peak, self._point_peak = max(self.peak, self.rss), max(self._point_peak, self.rss)
         self._point_workers = max(self._point_workers, self.workers)
         now = self._clock()
@@ -60,5 +69,5 @@ class Monitor:
 
     def flush(self) -> None:
         if self._points and self.keeps_trace:
-            self._recorder.add_trace(self._points)
+            self._writer.add_trace(self._points)
         self._points = []

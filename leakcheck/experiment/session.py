@@ -1,125 +1,85 @@
 """One stretch of load followed by one settled reading: the move that every experiment repeats."""
 
 import math
-import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from leakcheck.experiment.allowance import (
-    DRAIN_SECONDS,
-    MAX_PROCESSES,
-    MAX_THREADS,
-    Allowance,
-    Ceilings,
-)
+from leakcheck.experiment.job_totals import JobTotals
 from leakcheck.experiment.monitor import Monitor
+from leakcheck.experiment.policy import last_start
+from leakcheck.experiment.recorder import Recorder
+from leakcheck.experiment.resource_limits import DRAIN_SECONDS, ResourceLimits
 from leakcheck.experiment.settle import Settled, Settler
-from leakcheck.experiment.tally import Tally
-from leakcheck.experiment.turnover import Turnover
-from leakcheck.model.records import Checkpoint, Limits, Load, Notice, Phase, Progress, Work
+from leakcheck.experiment.target import Target
+from leakcheck.experiment.worker_restarts import WorkerRestarts
+from leakcheck.load.driver import JobSink
+from leakcheck.model.records import Checkpoint, Load, Phase, Progress, Work
 from leakcheck.model.units import MIB
 from leakcheck.profile import Profile
-from leakcheck.recording import Recorder
-from leakcheck.sampling import limits
-from leakcheck.sampling.tree import total
-from leakcheck.targets.base import Driven, JobSink
+from leakcheck.recording.storage import RunWriter
 
-# Kept back from the budget for the last reading, the verdict and its picture.
-RESERVED_SHARE, RESERVED_SECONDS = 0.15, 3.0
-HOSTS_SHARE = 0.5  # of each limit on handles, so that the rest of a test suite can still run
 PROGRESS_SECONDS = 0.1
 MUCH_GARBAGE = 4 * MIB  # it would pass for memory in flight, unless collected under load too
+TRACED_STRETCH, TRACING_SLOWDOWN = 0.3, 50
 
 
-class Session:
+class Session(Recorder):
     def __init__(
         self,
-        target: Driven,
-        recorder: Recorder,
+        target: Target,
+        writer: RunWriter,
         profile: Profile,
         began: float,
         on_progress: Callable[[Progress], None],
     ) -> None:
-        self.target, self.recorder, self.profile = target, recorder, profile
+        super().__init__(target, writer, profile, began)
+        assert target.driver
+        self.driver, self._on_progress = target.driver, on_progress
         self.jobs = 0
         self.work = Work()  # of the last stretch
         self.read_seconds = self.slowest_job = 0.0
         self.expected_by = 0.0  # when the wait under way should have ended
-        self.exhausted = False  # whether the last jobs mostly failed for want of a resource
         self.error_words: dict[int, str] = {}  # by outcome
-        self.cleared: list[str] = []
         self.settler = Settler(target, profile.budget)
-        self._began, self._on_progress = began, on_progress
-        self._origin_ns = round(began * 1e9)
-        self._phase, self._tally, self._shown = "starting", Tally(), -math.inf
-        reserve = min(RESERVED_SHARE * profile.budget, RESERVED_SECONDS)
-        self.last_start = profile.budget - reserve
-        target.pump.deadline = began + profile.budget - reserve / 2
-        stop = profile.load.max_memory or self._default_stop()
-        self.monitor = Monitor(target, recorder, self.clock, stop)
-        self._turnover = Turnover()
+        self._phase, self._totals, self._shown = "starting", JobTotals(), -math.inf
+        self._last_start = last_start(profile.budget)
+        self.poller.deadline = began + (profile.budget + self._last_start) / 2
+        self.monitor = Monitor(target, writer, self.clock, profile.load.max_memory)
+        self.limits = ResourceLimits(self.monitor.stop, profile.cache_bound, target.program)
+        self._restarts = WorkerRestarts()
         self._garbage = 0
-        target.pump.on_tick = self._tick
-        self.allowance = Allowance()
-
-    def _default_stop(self) -> float:
-        tree = self.target.tree
-        held = (
-            total(tree.read({}).values()).rss
-            if self.profile.target.pid or self.target.spares_its_host
-            else 0
-        )
-        return limits.default_stop(tree.root, held) if self.target.local else math.inf
-
-    def clock(self) -> float:
-        return time.monotonic() - self._began
+        self.poller.on_tick = self._tick
 
     def time_left(self) -> float:
         """For new load, after what the last jobs and their reading will take."""
         overrun = 0.0 if math.isnan(self.work.p95) else self.work.p95
-        return self.last_start - self.clock() - overrun - self.read_seconds
+        return self._last_start - self.clock() - overrun - self.read_seconds
 
     def can_go_on(self) -> bool:
-        return self.time_left() > 0 and not self.allowance.full
-
-    def samples(self) -> pd.DataFrame:
-        return self.recorder.samples()
-
-    def note(self, code: str, message: str) -> None:
-        notices = self.recorder.manifest.notices
-        if all(notice.code != code for notice in notices):
-            notices.append(Notice(code, message))
+        return self.time_left() > 0 and not self.limits.full
 
     def _tick(self) -> None:
         self.target.require_alive()
         self.monitor.sample()
         if self.monitor.workers and self.monitor.passed_stop:
-            self.target.halt()
+            self.driver.halt()
         self.monitor.require_no_runaway()
         if (now := self.clock()) - self._shown >= PROGRESS_SECONDS:
-            self._shown = now
-            jobs = self.jobs + self._tally.completed
+            self._shown, monitor = now, self.monitor
+            jobs, budget = self.jobs + self._totals.completed, self.profile.budget
             self._on_progress(
-                Progress(
-                    self._phase,
-                    self.monitor.workers,
-                    jobs,
-                    self.monitor.rss,
-                    now,
-                    self.profile.budget,
-                )
+                Progress(self._phase, monitor.workers, jobs, monitor.rss, now, budget)
             )
 
     def _take(self, jobs: NDArray[np.void]) -> None:
-        self._tally.add(jobs)
-        self.recorder.add_jobs(
+        self._totals.add(jobs)
+        self.writer.add_jobs(
             {
-                "enqueued_ns": jobs["enqueued"] - self._origin_ns,
+                "enqueued_ns": jobs["enqueued"] - round(self.began * 1e9),
                 "wait_ns": jobs["started"] - jobs["enqueued"],
                 "run_ns": jobs["finished"] - jobs["started"],
                 "worker": jobs["worker"].astype(np.int16),
@@ -127,65 +87,49 @@ class Session:
             }
         )
 
+    @property
+    def _restless(self) -> bool:
+        return any(runtime.restless for runtime in self.target.runtimes)
+
     def _drive(self, load: Load, sink: JobSink) -> int:
         """Runs the stretch, and gives the live bytes from its middle."""
-        target, live = self.target, 0
+        live = 0
         self.expected_by = self.clock() + load.seconds
         self.monitor.begin_stretch(load.concurrency)
-        target.tree.files.end_period(loaded=False)
-        target.begin(load, sink)
-        if not target.pump.until(target.finished, load.seconds / 2):
-            if self._garbage > MUCH_GARBAGE and not self.recorder.manifest.drift:
-                target.collect()
+        self.target.source.end_period(loaded=False)
+        self.driver.begin(load, sink)
+        if not self.poller.until(self.driver.finished, load.seconds / 2):
+            if self._garbage > MUCH_GARBAGE and not self._restless:
+                self.target.collect()
             live = self.settler.live()
-        target.pump.until(target.finished)
-        target.tree.files.end_period(loaded=True)
+        self.poller.until(self.driver.finished)
+        self.target.source.end_period(loaded=True)
         self.monitor.sample()
         self.monitor.workers = 0
         return live
 
-    def _settle(self, jobs: int, rest: float = 0.0) -> Settled:
-        for name in self.cleared:
-            self.target.clear_cache(name)
+    def _settle(self, jobs: int, rest: bool = False) -> Settled:
         self.expected_by = self.clock() + self.read_seconds
-        quiet = self.settler.settle(self._began + self.last_start, rest)
+        quiet = self.settler.settle(self.began + self._last_start, rest)
         self.read_seconds, self._garbage = quiet.read_seconds, max(self._garbage, quiet.garbage)
-        # A browser's memory is always falling somewhere, and that is no backlog.
-        drain = 0 if self.recorder.manifest.drift else quiet.drain_seconds
-        self.allowance.observe(quiet.reading, self._ceilings(), jobs, drain)
+        drain = 0 if self._restless else quiet.drain_seconds
+        self.limits.observe(quiet.reading, self.writer.manifest.limits, jobs, drain)
         return quiet
 
     def _account(self, load: Load) -> None:
-        tally, self._tally = self._tally, Tally()
-        errors, by_class = self.recorder.manifest.errors, Counter[str]()
-        for outcome, count in tally.failures.items():
+        totals, self._totals = self._totals, JobTotals()
+        errors, by_class = dict(self.writer.manifest.errors), Counter[str]()
+        for outcome, count in totals.failures.items():
             if outcome not in errors:
-                error, self.error_words[outcome] = self.target.describe(outcome)
+                error, self.error_words[outcome] = self.driver.describe(outcome)
                 errors[outcome] = self.profile.reclassified(error, self.error_words[outcome])
-            errors[outcome].count += count
+            errors[outcome] = replace(errors[outcome], count=errors[outcome].count + count)
             by_class[f"failed_{errors[outcome].category}"] += count
-        self.recorder.manifest.exercised = self.target.exercised()
-        work = tally.summary(load, self.monitor.passed_stop)
-        self.work = replace(work, driver_busy=self.target.driver_busy, **by_class)
-        self.jobs += tally.completed
-        self.slowest_job = max(self.slowest_job, tally.slowest)
-        # A service that sheds load with 503 has not run out of anything that could leak.
-        self.exhausted = (
-            not self.profile.target.url and self.work.failed_resource > tally.completed / 2
-        )
-
-    def _ceilings(self) -> Ceilings:
-        """Read each time, since a workload may lower its own limits."""
-        if not self.target.local:
-            return Ceilings(self.monitor.stop, math.inf, math.inf)
-        fds = limits.descriptor_limit(self.target.pid)
-        known = self.recorder.manifest.limits
-        self.recorder.manifest.limits = Limits(
-            known.memory or limits.memory_limit_and_free(self.target.pid)[0], fds
-        )
-        share = HOSTS_SHARE if self.target.spares_its_host else 1
-        ceilings = (fds, limits.mapping_limit(), MAX_THREADS, MAX_PROCESSES)
-        return Ceilings(self.monitor.stop, *(share * each for each in ceilings))
+        self.writer.update(errors=errors, exercised=tuple(self.driver.exercised()))
+        work = totals.summary(load, self.monitor.passed_stop)
+        self.work = replace(work, driver_busy=self.driver.busy, **by_class)
+        self.jobs += totals.completed
+        self.slowest_job = max(self.slowest_job, totals.slowest)
 
     def advance(
         self,
@@ -195,25 +139,21 @@ class Session:
         *,
         jobs: int | None = None,
         cycle: int = 0,
-        rest: float = 0.0,
+        rest: bool = False,
         drain_seconds: float = DRAIN_SECONDS,
-        before_reading: Callable[[], None] = lambda: None,
     ) -> Work:
-        phase = Phase.CLEARED if self.cleared else phase
-        self._phase = phase
+        self._phase, is_service = phase, bool(self.profile.target.url)
         rate = None if phase == Phase.STEP else self.profile.load.rate
-        seconds = max(min(seconds, self.time_left()), 0.01)
-        jobs = jobs or self.allowance.jobs(drain_seconds)
-        if phase != Phase.STEP and self.profile.target.url:
-            jobs = int(min(jobs, self._turnover.jobs()))
-        load = Load(concurrency, jobs, seconds, rate)
+        jobs = jobs or self.limits.jobs(drain_seconds)
+        if phase != Phase.STEP and is_service:
+            jobs = int(min(jobs, self._restarts.jobs()))
+        load = Load(concurrency, jobs, max(min(seconds, self.time_left()), 0.01), rate)
         began, cpu_before = self.clock(), self.monitor.cpu_seconds
         live_under_load = self._drive(load, self._take)
         cpu = (self.monitor.cpu_seconds - cpu_before) / (self.clock() - began)
         self._account(load)
-        before_reading()
         quiet = self._settle(self.work.completed, rest)
-        ended = self._turnover.observe(set(self.settler.by_process), self.jobs)
+        ended = self._restarts.observe(set(self.settler.by_process), self.jobs)
         # A stretch of few jobs never has that many in flight.
         reached = max(1, min(concurrency, self.work.completed))
         checkpoint = Checkpoint(
@@ -224,21 +164,20 @@ class Session:
             concurrency=concurrency if phase == Phase.STEP else reached,
             peak_rss=max(self.monitor.peak, quiet.reading.rss),
             cpu=cpu,
-            released=0 if self.cleared else max(0, live_under_load - quiet.reading.live),
-            garbage=0 if self.cleared else quiet.garbage,
+            released=max(0, live_under_load - quiet.reading.live),
+            garbage=quiet.garbage,
             drained=quiet.drained,
             settled=quiet.settled,
-            restarts=ended if self.profile.target.url else 0,
+            restarts=ended * is_service,
+            rested=rest,
+            full=self.limits.full,
         )
-        self.recorder.add_sample(checkpoint, quiet.reading, self.work)
-        self.recorder.add_processes(checkpoint, self.settler.by_process, self.target.tree.describe)
+        self.record(checkpoint, self.settler.by_process, self.work)
         return self.work
 
     def take_first_reading(self) -> None:
         """The baseline comes after one job, which pays for lazy imports."""
-        # What a first survey leaves in the target then belongs to the baseline.
-        self.target.survey_caches()
-        self.target.growing_caches()
+        self._serving = frozenset(self.target.serving())
         self.advance(Phase.WARMUP, 1, self.time_left(), jobs=1)
 
     def end_recording(self) -> None:
@@ -249,7 +188,20 @@ class Session:
 
     def probe(self, concurrency: int, seconds: float, most: float = math.inf) -> int:
         """A stretch and a reading that are not recorded. Gives the number of jobs."""
-        tally = Tally()
-        self._drive(Load(concurrency, int(min(most, self.allowance.jobs())), seconds), tally.add)
-        self._settle(tally.completed)
-        return tally.completed
+        totals = JobTotals()
+        self._drive(Load(concurrency, int(min(most, self.limits.jobs())), seconds), totals.add)
+        self._settle(totals.completed)
+        return totals.completed
+
+    def expose(self, concurrency: int, enough: float, seconds: float) -> float:
+        """Begins with few jobs, since tracing can make each many times slower."""
+        jobs, end = 0, self.clock() + seconds
+        most = np.nan_to_num(self.work.throughput) * TRACED_STRETCH / TRACING_SLOWDOWN
+        while not jobs or (jobs < enough and self.clock() < end):
+            began = self.clock()
+            done = self.probe(
+                concurrency, TRACED_STRETCH, max(1, min(most, math.ceil(enough - jobs)))
+            )
+            jobs += done
+            most = done * 8 if self.clock() - began < TRACED_STRETCH else done
+        return jobs

@@ -3,14 +3,15 @@
 import time
 from dataclasses import dataclass
 
+from leakcheck.experiment.target import Target
 from leakcheck.model.records import Reading
 from leakcheck.model.units import KIB, MIB
 from leakcheck.sampling.tree import total
-from leakcheck.targets.base import Driven
 
-GLANCE_SECONDS = 0.025  # long enough to see a busy consumer at work
+GLANCE_SECONDS = 0.015  # long enough to see a busy consumer at work
 REST_SECONDS = 1.2  # long enough to see one that wakes once a second
 REST_BUDGET_SHARE = 0.05
+LONGEST_REST = 0.2  # of the budget, for a backlog that is still draining
 POLL_SECONDS = 0.1
 JITTER = KIB  # of live bytes; other memory moves by whole pages
 PAGE_JITTER = 64 * KIB
@@ -41,58 +42,49 @@ def _lower(one: Reading, other: Reading) -> Reading:
 
 
 class Settler:
-    def __init__(self, target: Driven, budget: float) -> None:
-        self.rest_seconds = min(REST_SECONDS, REST_BUDGET_SHARE * budget)
+    def __init__(self, target: Target, budget: float) -> None:
+        self._rest_seconds = min(REST_SECONDS, REST_BUDGET_SHARE * budget)
+        self._longest = LONGEST_REST * budget
         self._target = target
         self.by_process: dict[int, Reading] = {}  # the last reading
         self._floor: Reading | None = None
-        self._rested_floor = 0
-        self._rests_help = True  # until one gives nothing back
+        self._rests_help = False
 
     def live(self) -> int:
-        return sum(counters.live for counters in self._target.counters().values())
+        return sum(counters.live for counters in self._target.runtimes.counters().values())
 
     def read(self) -> Reading:
-        self.by_process = self._target.tree.read(self._target.counters())
+        self.by_process = self._target.source.read(self._target.runtimes.counters())
         return total(self.by_process.values())
 
     def collect_and_read(self) -> Reading:
         self._target.collect()
         return self.read()
 
-    def settle(self, latest: float, rest: float = 0.0) -> Settled:
+    def settle(self, latest: float, rest: bool = False) -> Settled:
         """Waits for the last floor, or for a spell without a fall; until `latest` at most."""
         began = time.monotonic()
-        before_gc = self.live()
+        before_gc, latest = self.live(), min(latest, began + self._longest)
         first = reading = lowest = self.collect_and_read()
         collected = last_fall = time.monotonic()
         floor = self._floor
-        grew = floor is not None and first.held > self._rested_floor + WORTH_A_REST
-        patience = max(rest, self.rest_seconds if grew and self._rests_help else GLANCE_SECONDS)
-        settled = True
+        grew = floor is not None and first.held > floor.held + WORTH_A_REST
+        long = rest or (grew and self._rests_help)
+        patience, settled = self._rest_seconds if long else GLANCE_SECONDS, True
         while floor is None or rest or _exceeds(reading, floor):
             now = time.monotonic()
             if now - last_fall >= patience or now >= latest:
                 settled = last_fall == collected or now < latest
                 break
-            self._target.pump.pause(min(POLL_SECONDS, patience, GLANCE_SECONDS + now - collected))
+            pause = min(POLL_SECONDS, patience, GLANCE_SECONDS + now - collected)
+            self._target.context.poller.pause(pause)
             # A slow collection is repeated only once memory is seen to move.
-            cheap = collected - began < GLANCE_SECONDS
-            reading = self.collect_and_read() if cheap or last_fall > collected else self.read()
+            reading = self.collect_and_read() if last_fall > collected or long else self.read()
             if _exceeds(lowest, reading):
                 last_fall, lowest = time.monotonic(), _lower(lowest, reading)
-                if rest and first.live - lowest.live > WORTH_A_REST:
-                    patience = self.rest_seconds  # entries expire with the gaps that they came in
         drained = max(0, first.held - reading.held)
-        if floor is None or patience >= self.rest_seconds:
-            self._rests_help = floor is None or drained > (first.held - floor.held) / 2 > 0
-            self._rested_floor = reading.held
+        if long:
+            self._rests_help = drained > WORTH_A_REST
         self._floor = reading
-        return Settled(
-            reading,
-            max(0, before_gc - first.live),
-            drained,
-            settled,
-            last_fall - collected,
-            collected - began,
-        )
+        garbage = max(0, before_gc - first.live)
+        return Settled(reading, garbage, drained, settled, last_fall - collected, collected - began)

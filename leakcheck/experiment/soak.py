@@ -1,14 +1,15 @@
 """The soak runner: constant load, with readings spaced to suit the job and the collector."""
 
-from leakcheck.analysis.gauges import PILES_UP
 from leakcheck.experiment.session import Session
 from leakcheck.model.records import Phase
+from leakcheck.model.units import MIB
 
-SHORTEST_STRETCH, LONGEST_STRETCH = 0.08, 60.0  # seconds
+SHORTEST_STRETCH, LONGEST_STRETCH = 0.05, 60.0  # seconds
 READINGS_PER_AGE = 24  # stretches lengthen with the run, so its late half has about 16 readings
 LOAD_PER_READING = 3  # times the cost of a reading, so that most of the budget goes to jobs
 # One stretch runs on without a pause, to show the backlog or garbage that production would see.
-UNBROKEN_SHARE, UNBROKEN_DRAIN_SHARE = 0.25, 0.1  # of the shortest soak, and of the budget
+UNBROKEN_SHARE, UNBROKEN_DRAIN_SHARE = 0.2, 0.1  # of the shortest soak, and of the budget
+PILES_UP = 8 * MIB  # above the floor, within a stretch
 # Where work piles up, lengthening stretches would raise its high-water mark like a leak. So a long
 # one comes first, and the rest have fewer jobs, until readings would be too many to keep.
 HIGH_WATER_SECONDS, UNDER_HIGH_WATER, HIGH_WATER_HOLDS = 2.5, 0.6, 600.0
@@ -25,7 +26,7 @@ def warm_up(session: Session, concurrency: int) -> None:
         )
         if jobs <= 0 and seconds <= 0:
             break
-        allowed = min(jobs, session.allowance.jobs()) if jobs > 0 else None
+        allowed = min(jobs, session.limits.jobs()) if jobs > 0 else None
         session.advance(
             Phase.WARMUP, concurrency, seconds if seconds > 0 else LONGEST_STRETCH, jobs=allowed
         )
@@ -34,9 +35,9 @@ def warm_up(session: Session, concurrency: int) -> None:
 def ramp(session: Session, concurrency: int, phase: Phase) -> None:
     """Lengthens stretches until time ends them, or a resource does."""
     while session.can_go_on():
-        allowed = session.allowance.jobs()
+        allowed = session.limits.jobs()
         work = session.advance(phase, concurrency, SHORTEST_STRETCH)
-        if work.completed < allowed or session.allowance.jobs() < 2 * allowed:
+        if work.completed < allowed or session.limits.jobs() < 2 * allowed:
             return
 
 
@@ -58,17 +59,23 @@ class Soaker:
 
     def stretch(self) -> None:
         session, budget = self._session, self._session.profile.budget
-        if not self._unbroken_done:
+        if not (self._unbroken_done or session.writer.manifest.censuses):
             self._unbroken_done = True
             self._unbroken(UNBROKEN_SHARE * session.profile.load.pass_after)
-            swing = session.monitor.peak - session.allowance.latest.rss
+            swing = session.monitor.peak - session.limits.latest.rss
             if swing > PILES_UP and session.can_go_on() and not session.monitor.passed_stop:
                 self._unbroken(HIGH_WATER_SECONDS)
                 self._most_jobs = max(
                     self.concurrency, int(UNDER_HIGH_WATER * session.work.completed)
                 )
         else:
-            worthwhile = min(LOAD_PER_READING * session.read_seconds, budget / READINGS_PER_AGE / 2)
+            censuses = session.writer.manifest.censuses[-1:]
+            cost = (
+                session.read_seconds
+                + sum(c.ended - c.time for c in censuses if c.time == session.last.time)
+                / LOAD_PER_READING**2
+            )
+            worthwhile = min(LOAD_PER_READING * cost, budget / READINGS_PER_AGE / 2)
             arrival = 1 / session.profile.load.rate if session.profile.load.rate else 0
             seconds = max(
                 SHORTEST_STRETCH,
@@ -76,16 +83,18 @@ class Soaker:
                 arrival,
                 (session.clock() - self._began) / READINGS_PER_AGE,
             )
-            jobs = session.allowance.jobs()
+            jobs = session.limits.jobs()
             if self._most_jobs and session.clock() < HIGH_WATER_HOLDS:
                 jobs = min(jobs, self._most_jobs)
             session.advance(Phase.SOAK, self.concurrency, min(seconds, LONGEST_STRETCH), jobs=jobs)
-        if session.monitor.passed_stop and not session.allowance.full and self.concurrency > 1:
+        if session.monitor.passed_stop and not session.limits.full and self.concurrency > 1:
             self.concurrency //= 2
-            session.note(
+            session.writer.note(
                 "concurrency_lowered",
                 "Jobs in flight reached --max-memory, so the soak went on with fewer.",
             )
 
-    def restart(self) -> None:
-        self._began = self._session.clock()
+    def rest(self) -> None:
+        """A few jobs, and then a quiet that is long enough for a backlog to drain."""
+        jobs = min(self.concurrency, self._session.limits.jobs())
+        self._session.advance(Phase.SOAK, self.concurrency, SHORTEST_STRETCH, jobs=jobs, rest=True)

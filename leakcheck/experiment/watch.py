@@ -6,62 +6,78 @@ import time
 from collections.abc import Callable
 
 from leakcheck.experiment.monitor import Monitor
-from leakcheck.model.records import Checkpoint, Ending, Limits, Phase, Progress, Work
+from leakcheck.experiment.recorder import Recorder
+from leakcheck.experiment.target import Target
+from leakcheck.model.records import Checkpoint, Ending, Phase, Progress, Work
 from leakcheck.profile import Profile
-from leakcheck.recording import Recorder
-from leakcheck.sampling import limits
+from leakcheck.recording.storage import RunWriter
 from leakcheck.sampling.tree import total
-from leakcheck.targets.process import ProcessTarget
 
 SHORTEST_GAP = 0.25  # seconds between readings
-READINGS_PER_AGE = 40  # they thin out with age, as the fit weighs time and not points
+READINGS_PER_AGE = 100  # they thin out with age
 FULL_READING_SECONDS = 60  # between the costly readings that correct the cheap ones
 
 
-def watch(
-    target: ProcessTarget,
-    recorder: Recorder,
-    profile: Profile,
-    began: float,
-    on_progress: Callable[[Progress], None],
-) -> Ending:
-    def clock() -> float:
-        return time.monotonic() - began
+class Watcher(Recorder):
+    def __init__(
+        self,
+        target: Target,
+        writer: RunWriter,
+        profile: Profile,
+        on_progress: Callable[[Progress], None],
+    ) -> None:
+        super().__init__(target, writer, profile, time.monotonic())
+        self._on_progress, self._end = on_progress, profile.load.budget or math.inf
+        self._monitor = Monitor(target, writer, self.clock, profile.load.max_memory)
+        self._next_full = 0.0
 
-    target.await_ready()
-    target.pump.tick_seconds = profile.load.interval
-    recorder.manifest.limits = Limits(
-        limits.memory_limit_and_free(target.pid)[0], limits.descriptor_limit(target.pid)
-    )
-    stop = (
-        profile.load.max_memory or limits.default_stop(target.pid, 0) if target.child else math.inf
-    )
-    monitor = Monitor(target, recorder, clock, math.inf)
-    target.pump.on_tick = monitor.sample
-    end, next_full = profile.load.budget or math.inf, 0.0
-    # Ctrl-C is one of the ordinary ways for a watch to end.
-    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as cleanup:
-        cleanup.callback(monitor.flush)
-        while not target.has_ended():
-            now, cpu_before = clock(), monitor.cpu_seconds
-            if now >= end or monitor.rss > stop:
-                return Ending.BUDGET if now >= end else Ending.LIMIT
-            monitor.begin_stretch(0)
-            gap = min(max(SHORTEST_GAP, now / READINGS_PER_AGE), end - now)
-            target.pump.until(
-                lambda: monitor.rss > stop or (target.child and target.has_ended()), gap
+    def time_left(self) -> float:
+        return self._end - self.clock()
+
+    def expose(self, concurrency: int, enough: float, seconds: float) -> float:
+        self.poller.pause(seconds)
+        return seconds
+
+    def _over_the_stop(self) -> bool:
+        return bool(self.target.program.child) and self._monitor.rss > self._monitor.stop
+
+    def _take_reading(self) -> None:
+        program, monitor, began = self.target.program, self._monitor, self.clock()
+        assert program.tree
+        cpu_before = monitor.cpu_seconds
+        monitor.begin_stretch(0)
+        gap = min(max(SHORTEST_GAP, began / READINGS_PER_AGE), self.time_left())
+        self.poller.until(
+            lambda: self._over_the_stop() or (program.child and program.has_ended()), gap
+        )
+        readings = program.tree.skim(correct=began >= self._next_full)
+        self._next_full += FULL_READING_SECONDS * (began >= self._next_full)
+        if (rss := total(readings.values()).rss) and not program.has_ended():
+            now, peak = self.clock(), max(monitor.peak, rss)
+            cpu = (monitor.cpu_seconds - cpu_before) / (now - began)
+            self.record(
+                Checkpoint(now, 0, Phase.WATCH, 0, 0, peak, cpu, 0, 0, 0, True), readings, Work()
             )
-            readings = target.tree.skim(correct=now >= next_full)
-            next_full += FULL_READING_SECONDS * (now >= next_full)
-            if (whole := total(readings.values())).rss and not target.has_ended():
-                cpu = (monitor.cpu_seconds - cpu_before) / (clock() - now)
-                checkpoint = Checkpoint(
-                    clock(), 0, Phase.WATCH, 0, 0, max(monitor.peak, whole.rss), cpu, 0, 0, 0, True
-                )
-                recorder.add_sample(checkpoint, whole, Work())
-                recorder.add_processes(checkpoint, readings, target.tree.describe)
-            on_progress(Progress(Phase.WATCH, 0, 0, monitor.rss, clock(), end))
-        if target.child and target.child.exit_code:
-            target.require_alive()
-        return Ending.EXITED
-    return Ending.BUDGET
+        self._on_progress(Progress(Phase.WATCH, 0, 0, monitor.rss, self.clock(), self._end))
+
+    def _until_the_end(self) -> Ending:
+        program = self.target.program
+        # Ctrl-C is one of the ordinary ways for a watch to end.
+        with contextlib.suppress(KeyboardInterrupt):
+            while not program.has_ended():
+                if self.time_left() <= 0 or self._over_the_stop():
+                    return Ending.LIMIT if self._over_the_stop() else Ending.BUDGET
+                self._take_reading()
+            if program.child and program.child.exit_code:
+                program.require_alive()
+            return Ending.EXITED
+        return Ending.BUDGET
+
+    def watch(self) -> None:
+        self.target.await_ready()
+        self.poller.tick_seconds = self.profile.load.interval
+        self.poller.on_tick = self._monitor.sample
+        try:
+            self.writer.update(ending=self._until_the_end())
+        finally:
+            self._monitor.flush()

@@ -23,6 +23,7 @@ NAMES = _vocabulary(
     "pid process name pod host hostname instance container worker series service node metric"
     " label app id namespace server"
 )
+RESTARTS = _vocabulary("restart restarts")
 # These rule a column out, whatever else it is called.
 FREE = _vocabulary("free available avail")
 OTHER = FREE | _vocabulary(
@@ -65,6 +66,10 @@ def time_unit_in(name: object) -> str | None:
 
 def is_memory(name: object) -> bool:
     return not says(name, OTHER) and (says(name, MEMORY | VIRTUAL) or bool(size_unit_in(name)))
+
+
+def is_process_id(name: object) -> bool:
+    return says(name, {"pid"}) or words_of(name) == ["process", "id"]
 
 
 def require_used(name: str) -> None:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakcheck.analysis.fit import Series
+from leakcheck.analysis.memory.policy import RESIDENT
 from leakcheck.importers import columns as naming
 from leakcheck.model.errors import UsageError
+from leakcheck.model.readings import Falls, Floats, Readings
 from leakcheck.model.units import KIB, MIB
-from leakcheck.recording import RawSeries
 
 MAX_SERIES = 20_000
 NO_VALUE = "series with no value, left out"
@@ -20,14 +20,14 @@ SURELY_BYTES = 10**7  # as KiB, the next likeliest unit, that would be 10 GB
 
 @dataclass(frozen=True)
 class Imported:
-    series: list[RawSeries]
+    series: list[Readings]
     clocked: bool
     read_as: str
     counts: Counter[str] = dataclasses.field(default_factory=Counter)
     one_process: bool = False  # so that no fall is a restart
 
 
-def must_be_bytes(values: Series) -> bool:
+def must_be_bytes(values: Floats) -> bool:
     values = values[np.isfinite(values)]
     top = values.max(initial=0)
     pages_in_kib = not (values % 4).any() and (values % 8).any()
@@ -36,7 +36,7 @@ def must_be_bytes(values: Series) -> bool:
     )
 
 
-def unit_of(values: Series, title: str, given: str | None, source: str) -> str:
+def unit_of(values: Floats, title: str, given: str | None, source: str) -> str:
     if unit := given or naming.size_unit_in(title) or ("B" if must_be_bytes(values) else None):
         return unit
     raise UsageError(
@@ -52,11 +52,12 @@ def require_few_enough(count: int, source: str) -> None:
 
 
 def in_order(
-    name: str, time: Series, values: Series, metric: str = "", **beside: Series
-) -> RawSeries:
+    name: str, time: Floats, values: Floats, metric: str = "", **beside: Floats
+) -> Readings:
     if naming.says(metric, naming.MEMORY):
         naming.require_used(metric)
     kept = np.flatnonzero(np.isfinite(values))
     heap = naming.says(f"{metric} {name}", {"heap", "jvm"})
-    whole = RawSeries(name, time, values, beside.get("load"), beside.get("cpu"), heap)
+    falls = Falls.COLLECTIONS if heap else None
+    whole = Readings(name, RESIDENT, values, time, falls=falls, **beside)  # type: ignore[arg-type]
     return whole.take(kept[np.argsort(time[kept], kind="stable")])

@@ -14,9 +14,9 @@ from leakcheck.importers.columns import Columns
 from leakcheck.importers.imported import Imported, in_order
 from leakcheck.importers.tables import Table, from_frame, parse_table, read_bytes
 from leakcheck.model.errors import UsageError
+from leakcheck.model.readings import Readings
 from leakcheck.model.units import DAY, format_duration
 from leakcheck.profile.schema import SeriesOptions
-from leakcheck.recording import RawSeries
 
 YEARS = 3000 * DAY
 PER_SECOND = r"\s+(?:\w+/s|rps|ops)$"  # as Grafana formats a rate
@@ -67,7 +67,7 @@ def _load_of(table: Table, options: SeriesOptions) -> tuple[np.ndarray, np.ndarr
     return axis.values.to_numpy(), cells.numbers(column).to_numpy(), what, False
 
 
-def _read(source: Path | pd.DataFrame, options: SeriesOptions) -> tuple[RawSeries, str, bool]:
+def _read(source: Path | pd.DataFrame, options: SeriesOptions) -> tuple[Readings, str, bool]:
     """The load, its source's name, and whether a load tool wrote it."""
     if isinstance(source, pd.DataFrame):
         table = from_frame(source)
@@ -84,23 +84,23 @@ def _read(source: Path | pd.DataFrame, options: SeriesOptions) -> tuple[RawSerie
     return load, table.source, from_a_tool
 
 
-def _as_a_rate(load: RawSeries) -> RawSeries:
+def _as_a_rate(load: Readings) -> Readings:
     """A counter such as `http_requests_total` only rises, until its process restarts."""
-    gains, seconds = np.diff(load.bytes), np.diff(load.time)
+    gains, seconds = np.diff(load.values), np.diff(load.clock)
     counts = naming.says(load.name, {"total", "count"}) and not naming.says(load.name, LEVELS)
     if not (counts and seconds.all() and gains.any() and np.mean(gains < 0) < RESETS):
         return load
-    return RawSeries(f"the rate of {load.name}", load.time[1:], gains.clip(0) / seconds)
+    return in_order(f"the rate of {load.name}", load.clock[1:], gains.clip(0) / seconds)
 
 
 def with_load(memory: Imported, source: Path | pd.DataFrame, options: SeriesOptions) -> Imported:
     load, name, from_a_tool = _read(source, options)
     load = _as_a_rate(load)
-    if not len(load.time) or load.bytes.min() < 0:
+    if not len(load.clock) or load.values.min() < 0:
         raise UsageError(f"--load: {name} has no load, or a negative one.")
-    first, last = (f(each.time[n] for each in memory.series) for f, n in ((min, 0), (max, -1)))
+    first, last = (f(each.clock[n] for each in memory.series) for f, n in ((min, 0), (max, -1)))
     offset = options.load_offset
-    times = load.time if offset is None else load.time - load.time[0] + first + offset
+    times = load.clock if offset is None else load.clock - load.clock[0] + first + offset
     if times[0] >= last or times[-1] <= first:
         apart = abs(times[0] - first)
         why = (
@@ -112,7 +112,7 @@ def with_load(memory: Imported, source: Path | pd.DataFrame, options: SeriesOpti
         )
     outside = 0 if from_a_tool else None  # a tool that is not running sends nothing
     series = [
-        dataclasses.replace(each, load=np.interp(each.time, times, load.bytes, outside, outside))
+        dataclasses.replace(each, load=np.interp(each.clock, times, load.values, outside, outside))
         for each in memory.series
     ]
     read_as = f"{memory.read_as}; {load.name} in {name} as the load"

@@ -34,7 +34,7 @@ def read_mprof(data: bytes, path: Path) -> Imported:
                 raise UsageError(f"{path}, line {number}: not mprof's MiB and time.") from None
             points[name].append((time, mib * MIB if mib >= 0 else np.nan))  # -1 once it has ended
     series = [in_order(name, *np.array(rows).T) for name, rows in points.items()]
-    if not (series := [each for each in series if len(each.time)]):
+    if not (series := [each for each in series if len(each.clock)]):
         raise UsageError(f"{path} holds no reading of memory.")
     runs = len(re.findall(rb"(?m)^CMDLINE ", data))
     return Imported(series, True, "mprof's MEM and CHLD lines, in MiB", one_process=runs < 2)

@@ -11,9 +11,9 @@ import numpy as np
 
 from leakcheck.importers.imported import NO_VALUE, Imported, in_order, require_few_enough, unit_of
 from leakcheck.model.errors import UsageError
+from leakcheck.model.readings import Readings
 from leakcheck.model.units import SIZES, format_duration
 from leakcheck.profile.schema import SeriesOptions
-from leakcheck.recording import RawSeries
 from leakcheck.sampling.prometheus import Labels, Prometheus, label_of, result_of
 
 PAGE_POINTS = 2_000  # for each series. Its limit is 11,000, and a fleet's replies get large
@@ -62,12 +62,12 @@ def read_reply(data: bytes, source: str, options: SeriesOptions) -> Imported:
     return _series([result_of(data, "matrix", source)], "the reply", options.unit, source)
 
 
-def _without_echo(raw: RawSeries, ended_before: float) -> RawSeries:
+def _without_echo(raw: Readings, ended_before: float) -> Readings:
     """Prometheus repeats a last sample for five minutes, which would pass for a plateau."""
-    changes = np.flatnonzero(np.diff(raw.bytes)) + 1
-    if not len(changes) or raw.time[-1] >= ended_before:
+    changes = np.flatnonzero(np.diff(raw.values)) + 1
+    if not len(changes) or raw.clock[-1] >= ended_before:
         return raw
-    echo = raw.time[-1] - raw.time[changes[-1]]
+    echo = raw.clock[-1] - raw.clock[changes[-1]]
     return raw.take(np.arange(changes[-1] + 1)) if LOOKBACK - 60 <= echo <= LOOKBACK else raw
 
 
@@ -89,8 +89,8 @@ def fetch(url: str, query: str, options: SeriesOptions) -> Imported:
     while True:
         step = options.step or math.ceil((end - start) / USUAL_POINTS)
         found = _query(server, start, end, step, options.unit)
-        first = min(each.time[0] for each in found.series) - step
-        last = min(end, max(each.time[-1] for each in found.series) + step)
+        first = min(each.clock[0] for each in found.series) - step
+        last = min(end, max(each.clock[-1] for each in found.series) + step)
         if options.step or step == 1 or ZOOM * (last - first) > end - start:
             series = [_without_echo(each, until - step) for each in found.series]
             return replace(found, series=series)

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from leakcheck.analysis.fit import Series
 from leakcheck.importers import columns as naming
 from leakcheck.importers import selection
 from leakcheck.importers.cells import Cells
@@ -25,9 +24,9 @@ from leakcheck.importers.imported import (
 )
 from leakcheck.importers.tables import Table
 from leakcheck.model.errors import UsageError
+from leakcheck.model.readings import Floats, Readings
 from leakcheck.model.units import MIB, SIZES
 from leakcheck.profile.schema import SeriesOptions
-from leakcheck.recording import RawSeries
 
 LARGEST = 1e16
 
@@ -60,18 +59,19 @@ class _Reader:
         self.memory = selection.memory_columns(cells, columns, options)
         self.by = selection.name_columns(cells, columns, self.axis, self.memory[0], options)
         self.load = selection.load_column(columns, options)
+        self.restarts = columns.take(columns.saying(naming.RESTARTS)[:1])
         self.cpu = columns.take(columns.saying({"cpu"}, but={"time", "seconds", "total"})[:1])
         self.limit = selection.limit_column(cells, columns)
         self.units: Counter[str] = Counter()
         self._given_unit = options.unit
 
-    def _inferred_unit(self, values: Series, title: str) -> str:
+    def _inferred_unit(self, values: Floats, title: str) -> str:
         """A dashboard's columns share their unit, so a large pod settles a small one's."""
         others = () if naming.is_memory(title) else self.memory
         settled = any(must_be_bytes(np.asarray(self.cells.as_numbers(n))) for n in others)
         return unit_of(values, title, "B" if settled else None, self.cells.source)
 
-    def _bytes(self, column: int, groups: Groups) -> Iterator[tuple[str, Rows, Series]]:
+    def _bytes(self, column: int, groups: Groups) -> Iterator[tuple[str, Rows, Floats]]:
         cells, title = self.cells, self.columns.titles[column]
         with_units = cells.has_units(column)
         read = cells.sizes(column) if with_units else cells.numbers(column)
@@ -98,7 +98,7 @@ class _Reader:
             self.units["the cells' units" if with_units else unit] += 1
             yield name, rows, values[rows] * SIZES[unit]
 
-    def _limits(self) -> Series:
+    def _limits(self) -> Floats:
         """In bytes; 0 where there is none."""
         if not self.limit:
             return np.zeros(len(self.cells.frame))
@@ -107,11 +107,12 @@ class _Reader:
         unit = naming.size_unit_in(self.columns.titles[column]) or "B"
         return np.asarray(self.cells.as_numbers(column).fillna(0) * SIZES[unit])
 
-    def series(self) -> Iterator[RawSeries]:
+    def series(self) -> Iterator[Readings]:
         time, groups = np.asarray(self.axis.values), _groups(self.cells, self.by)
         require_few_enough(len(groups) * len(self.memory), self.cells.source)
         beside = {"load": self.cells.numbers(self.load[0])} if self.load else {}
         beside |= {"cpu": self.cells.as_numbers(self.cpu[0])} if self.cpu else {}
+        beside |= {"life": self.cells.as_numbers(self.restarts[0])} if self.restarts else {}
         filled = {name: np.asarray(each.ffill().fillna(0)) for name, each in beside.items()}
         limits = self._limits()
         for column in self.memory:
@@ -135,18 +136,19 @@ class _Reader:
             ("{} as the load", self.load),
             ("{} to tell idle from busy", self.cpu),
             ("{} as the limit", self.limit),
+            ("{} to tell restarts", self.restarts),
             ("not {}", self.columns.free),
         ):
             parts += [words.format(titles(positions))] * bool(positions)
         return "; ".join(parts)
 
 
-def _is_several(raw: RawSeries) -> bool:
+def _is_several(raw: Readings) -> bool:
     """Whether points at one time differ far more than one time does from the next."""
-    starts = np.flatnonzero(np.diff(raw.time, prepend=-np.inf))
-    if len(starts) > (1 - selection.REPEATS) * len(raw.time) or len(starts) < 2:
+    starts = np.flatnonzero(np.diff(raw.clock, prepend=-np.inf))
+    if len(starts) > (1 - selection.REPEATS) * len(raw.clock) or len(starts) < 2:
         return False
-    low, high = (each.reduceat(raw.bytes, starts) for each in (np.minimum, np.maximum))
+    low, high = (each.reduceat(raw.values, starts) for each in (np.minimum, np.maximum))
     return bool(np.median(high - low) > MIB + selection.APART * np.median(np.abs(np.diff(low))))
 
 
@@ -160,4 +162,8 @@ def read_series(table: Table, options: SeriesOptions) -> Imported:
             " processes, name the column that tells them apart with --by; if not, give finer times."
         )
     counts = reader.cells.counts + Counter({"torn last lines, left out": table.torn})
-    return Imported(series, reader.axis.clocked, reader.described(), counts)
+    # With each process or each restart known, no other fall is a restart.
+    known = reader.restarts or any(
+        naming.is_process_id(reader.columns.titles[n]) for n in reader.by
+    )
+    return Imported(series, reader.axis.clocked, reader.described(), counts, bool(known))

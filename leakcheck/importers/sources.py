@@ -1,6 +1,7 @@
 """Tells a job log from a memory series, and one tool's file from another's."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,34 +12,35 @@ from leakcheck.importers.load import with_load
 from leakcheck.importers.series import read_series
 from leakcheck.importers.tables import Table, from_frame, key, parse_table, read_bytes, read_table
 from leakcheck.model.errors import UsageError
-from leakcheck.model.records import Ending, Manifest, Notice
+from leakcheck.model.readings import Falls
 from leakcheck.profile import Profile
 from leakcheck.profile.schema import SeriesOptions
-from leakcheck.recording import Recording, empty_table
+from leakcheck.recording import JobLog, MemorySeries
 
 Source = Path | pd.DataFrame
 
 
-def _manifest(name: str, mode: str, profile: Profile, counts: Counter[str]) -> Manifest:
-    manifest = Manifest(profile.to_record() | {"name": name}, mode, "", {}, ending=Ending.BUDGET)
-    manifest.irregular = {what: count for what, count in counts.items() if count}
-    if manifest.irregular:
-        listed = "; ".join(f"{what}: {count:,}" for what, count in manifest.irregular.items())
-        manifest.notices.append(Notice("irregular_rows", f"In the input, {listed}."))
-    return manifest
+def _odd(counts: Counter[str]) -> dict[str, int]:
+    return {what: int(count) for what, count in counts.items() if count}
 
 
-def _of_series(found: Imported, name: str, profile: Profile, load: Source | None) -> Recording:
+def _of_series(found: Imported, name: str, profile: Profile, load: Source | None) -> MemorySeries:
     limit = profile.gates.max_leak
     if limit and (limit.per == "hour") != found.clocked:
         has, per = ("times", "hour") if found.clocked else ("no times", "job")
         raise UsageError(f"{name} has {has} and so a rate per {per}: give --max-leak per {per}.")
     found = found if load is None else with_load(found, load, profile.series)
-    manifest = _manifest(name, "series" if found.clocked else "counted", profile, found.counts)
-    manifest.read_as = found.read_as
-    manifest.falls = profile.series.falls or ("collections" if found.one_process else None)
-    tables = empty_table("samples"), empty_table("processes")
-    return Recording(Path(), manifest, *tables, series=tuple(found.series))
+    falls = profile.series.falls or (Falls.COLLECTIONS if found.one_process else None)
+    series = [replace(each, falls=Falls(falls)) if falls else each for each in found.series]
+    if not found.clocked:
+        series = [replace(each, time=None, jobs=each.time) for each in series]
+    return MemorySeries(
+        name=name,
+        profile=profile,
+        irregular=_odd(found.counts),
+        series=tuple(series),
+        read_as=found.read_as,
+    )
 
 
 def _earlier_rows(log: Path) -> list[Table]:
@@ -64,7 +66,7 @@ def _read(source: Source, options: SeriesOptions) -> Imported | list[Table]:
     return (profilers.read_psrecord if "memreal" in names else read_series)(table, options)
 
 
-def read_source(source: Source, profile: Profile, load: Source | None) -> Recording:
+def read_source(source: Source, profile: Profile, load: Source | None) -> JobLog | MemorySeries:
     # With a file of the load, --load-column is that file's.
     options = profile.series.model_copy(update={} if load is None else {"load_column": None})
     found, path = _read(source, options), source if isinstance(source, Path) else Path()
@@ -74,11 +76,10 @@ def read_source(source: Source, profile: Profile, load: Source | None) -> Record
     if load is not None:
         raise UsageError("--load is for a memory series. A job log shows its own load.")
     attempts, counts = joblog.read_attempts(found)
-    manifest = _manifest(name, "log", profile, counts)
-    return Recording(path, manifest, empty_table("samples"), empty_table("processes"), attempts)
+    return JobLog(name=name, profile=profile, irregular=_odd(counts), attempts=attempts, path=path)
 
 
-def read_prometheus(profile: Profile, load: Source | None) -> Recording:
+def read_prometheus(profile: Profile, load: Source | None) -> MemorySeries:
     url, query = profile.target.prometheus, profile.target.query
     assert url and query
     return _of_series(prometheus.fetch(url, query, profile.series), query, profile, load)

@@ -1,1 +1,1 @@
-"""Plain types and units that every layer shares. Standard library only."""
+"""Plain types and units that every layer shares."""

@@ -1,7 +1,7 @@
 """The rows that a run records. Times are seconds since the run began; sizes are bytes."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 
 UNKNOWN = math.nan
@@ -12,7 +12,6 @@ class Phase(StrEnum):
     STEP = "step"
     SOAK = "soak"
     WATCH = "watch"
-    CLEARED = "cleared"  # soak, with the declared caches emptied before each reading
 
 
 class Ending(StrEnum):
@@ -20,6 +19,7 @@ class Ending(StrEnum):
     BUDGET = "budget"
     EXITED = "exited"  # the watched process ended
     LIMIT = "limit"  # the safety stop, or a limit on descriptors, threads or mappings
+    TOO_SLOW = "too_slow"  # the budget could not have held enough jobs
     FAULT = "fault"  # the workload did not start, died or hung
     INTERRUPTED = "interrupted"  # also what a killed run is left with
 
@@ -41,7 +41,6 @@ class Counters:
     live: int = 0  # allocated and not yet freed
     mapped: int = 0  # what the counted allocators have mapped, outside glibc's heaps
     counts_malloc: bool = False
-    exact: bool = False  # whether `live` covers what the runtime allocates
     page_heap: int = 0
     pages: int = 0
     contexts: int = 0
@@ -112,6 +111,8 @@ class Checkpoint:
     drained: int  # freed during the quiet that followed
     settled: bool  # false where memory was still falling when time ran out
     restarts: int = 0  # processes of a service that ended since the last reading
+    rested: bool = False  # after a long quiet
+    full: str = ""  # the resource that has no room left
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,7 @@ class ProcessRow:
     pid: int
     name: str
     role: str
+    runtime: str
 
 
 @dataclass(frozen=True)
@@ -131,18 +133,6 @@ class TracePoint:
     rss: int  # the highest since the previous point
     cpu: float
     workers: int  # taking jobs; 0 during a quiet
-
-
-@dataclass(frozen=True)
-class DeclaredCache:
-    """A growing container that states its own size, and what emptying it gave back."""
-
-    name: str
-    entries: float
-    capacity: float
-    bytes: int = 0
-    fds: int = 0
-    hot_bytes: int = 0  # the part in the few entries that are in constant use
 
 
 @dataclass(frozen=True)
@@ -156,22 +146,6 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Site:
-    """A line that keeps memory, or leaves handles open."""
-
-    file: str
-    line: int
-    per_job: float
-    method: str
-    code: str = ""
-    inside: str = ""  # the line that allocates, where that is deeper in a library
-    types: list[str] = field(default_factory=list)
-    chain: list[str] = field(default_factory=list)  # of references, from a global down
-    native: list[str] = field(default_factory=list)  # innermost first
-    opened: str = ""  # one of the descriptors' targets, or the threads' names
-
-
-@dataclass
 class JobError:
     """One kind of failure, with its first occurrence."""
 
@@ -189,7 +163,7 @@ class Words:
     output: str = ""  # its last lines
 
 
-@dataclass
+@dataclass(frozen=True)
 class Exercised:
     """How often one route of a service, or one task of a locustfile, was run."""
 
@@ -204,45 +178,3 @@ class Exercised:
 class Notice:
     code: str
     message: str
-
-
-@dataclass
-class Limits:
-    """What the machine allows the workload."""
-
-    memory: float | None = None
-    fds: float | None = None
-
-
-@dataclass
-class Manifest:
-    """Everything about a run that is not a table."""
-
-    profile: dict[str, object]
-    mode: str
-    started: str
-    machine: dict[str, object]
-    limits: Limits = field(default_factory=Limits)
-    exact: bool = False  # whether exact counters cover the workload
-    collected: bool = False  # whether a collection was forced before each reading
-    jit: bool = False  # Node: it compiles as it runs, and its allocator cannot be trimmed
-    drift: float = 0.0  # bytes per job that the tooling around the job may keep
-    ending: Ending = Ending.INTERRUPTED
-    fault: str | None = None
-    words: Words = Words()  # only with --keep-output
-    samples: int = 0  # rows in the finished run, to tell a damaged copy from a killed run
-    errors: dict[int, JobError] = field(default_factory=dict)  # by the jobs table's `outcome`
-    caches: list[DeclaredCache] = field(default_factory=list)
-    notices: list[Notice] = field(default_factory=list)
-    irregular: dict[str, int] = field(default_factory=dict)  # a job log's odd rows, by kind
-    read_as: str = ""  # the columns and units taken from an imported series
-    falls: str | None = None  # whether its sudden falls are restarts or collections, if known
-    repeat: str = ""  # the command that repeats the run
-    sites: list[Site] = field(default_factory=list)
-    exercised: list[Exercised] = field(default_factory=list)
-    routes: dict[str, float] = field(default_factory=dict)  # the leak per request, each sent alone
-
-    @property
-    def watched(self) -> bool:
-        """Whether there are no jobs, so that rates are by the clock."""
-        return self.mode in ("watch", "series")

@@ -27,7 +27,7 @@ FUNCTION_BUDGET, SERVICE_BUDGET = 60.0, 300.0
 SCRAPES_IN_A_RUN = 160  # each reading from Prometheus waits for one, and so do the steps
 TOP_STEP, TOP_BROWSER_STEP = 32, 4  # each browser worker has a page, at about 65 MiB
 SOAK_CONCURRENCY = 8  # enough for contention, and few enough for slow jobs to finish
-PASS_AFTER = 2.8  # seconds of level memory before an early pass: a timer of 2 s has fired
+PASS_AFTER = 2.2  # seconds of level memory before an early pass: a timer of 2 s has fired
 MAX_WORKERS = 4096
 
 

@@ -3,13 +3,14 @@
 import json
 import math
 
-import numpy as np
-
-from leakcheck.model.findings import Cache, Findings, Saturation, Verdict
+from leakcheck.analysis.judge import Result
+from leakcheck.analysis.memory.policy import MOSTLY
+from leakcheck.experiment.policy import budget_needed
+from leakcheck.model.findings import Cache, Findings, Leak, Saturation, Verdict
 from leakcheck.model.records import Ending
 from leakcheck.model.units import GIB, MIB, format_duration
-from leakcheck.recording import Recording
-from leakcheck.report.wording import HANDLES, short_path
+from leakcheck.recording import JobLog, MemorySeries, Recording, Run
+from leakcheck.report.heap import HANDLES, explained, place
 
 BOUND_MARGIN = 1.25  # a documented bound leaves room for the ceiling to vary between runs
 EXPERIMENT = "leakcheck run --url URL -- COMMAND"
@@ -19,7 +20,7 @@ LONGER_RUN = 4  # times this one: a plateau has to outlast the growth before it
 def profile_lines(cache: Cache) -> str:
     size = cache.bytes * BOUND_MARGIN
     bound = f"{math.ceil(size / GIB)}GiB" if size > 10 * GIB else f"{math.ceil(size / MIB)}MiB"
-    name = json.dumps(", ".join(cache.containers) or "name the cache")
+    name = json.dumps(", ".join(owner.latest.path for owner in cache.owners) or "name the cache")
     return f'[[cache]]\nname = {name}\nbound = "{bound}"\nreason = "say what limits it"'
 
 
@@ -51,45 +52,58 @@ def _after_saturation(found: Saturation) -> str:
     return f"Do not hunt a leak.{safe}"
 
 
-def _after_doubt(recording: Recording) -> str:
-    if recording.series:
-        span = LONGER_RUN * float(np.ptp(recording.series[0].time))
-        longer = format_duration(span) if recording.manifest.watched else f"{span:,.0f} jobs"
+def _after_doubt(result: Result) -> str:
+    recording, extent = result.recording, result.findings.extent
+    assert extent
+    if isinstance(recording, MemorySeries):
+        jobs = f"{LONGER_RUN * (extent.jobs or 0):,} jobs"
+        longer = jobs if extent.seconds is None else format_duration(LONGER_RUN * extent.seconds)
         return (
             f"An experiment decides it in minutes: `{EXPERIMENT}` steps the load and reads memory"
-            " after"
-            f" GC and quiet. Or record {longer} of one process at a steady load."
+            f" after GC and quiet. Or record {longer} of one process at a steady load."
         )
-    if recording.attempts is not None:
+    if isinstance(recording, JobLog):
         return "Record for longer, or reproduce it with `leakcheck run`, which can force a GC."
     if recording.manifest.ending == Ending.LIMIT:
         return "Run again with a higher limit (--max-memory, or ulimit), or a lower concurrency."
     if recording.manifest.ending == Ending.INTERRUPTED:
         return "Run again, and let it finish."
-    seconds = math.ceil(LONGER_RUN * recording.samples["time"].iloc[-1] / 60) * 60
-    return f"Run again with --budget {seconds}s."
+    needed = recording.manifest.ending == Ending.TOO_SLOW and budget_needed(recording)
+    seconds = needed / MOSTLY if needed else LONGER_RUN * recording.samples["time"].iloc[-1]
+    return f"Run again with --budget {math.ceil(seconds / 60) * 60}s."
 
 
-def next_step(recording: Recording, findings: Findings) -> str | None:
-    memory = findings.memory
-    if not memory:
+def _after_leak(recording: Recording, leak: Leak) -> str:
+    sites = recording.manifest.sites if isinstance(recording, Run) else ()
+    what = (
+        "keeps this memory"
+        if leak.resource == "memory"
+        else f"leaves {HANDLES[leak.resource]} open"
+    )
+    share, holders = explained(sites, leak), [o for o in leak.owners if not o.latest.lost]
+    if share >= MOSTLY:
+        lead = f"Start at {place(sites[0])}."
+    elif sum(owner.pace for owner in holders) >= MOSTLY * leak.pace > 0:
+        lead = f"Start at {holders[0].latest.path}."
+    else:
+        lead = f"Find what {what}" + (f": {1 - share:.0%} of it is unexplained." if sites else ".")
+    if isinstance(recording, MemorySeries):
+        lead += f" `{EXPERIMENT}` can name the line."
+    elif leak.evidence == "trend" and leak.resource == "memory" and isinstance(recording, Run):
+        lead += (
+            " Only the trend shows it, so a native library's cache may yet fill: if that is what"
+            " it is, document its bound and give it a longer --budget."
+        )
+    return f"Lower concurrency will not help. {lead}"
+
+
+def next_step(result: Result) -> str | None:
+    if not (memory := result.findings.memory):
         return None
     if memory.leak:
-        what = (
-            "keeps this memory"
-            if memory.leak.resource == "memory"
-            else f"leaves {HANDLES[memory.leak.resource]} open"
-        )
-        sites = recording.manifest.sites
-        lead = (
-            f"Start at {short_path(sites[0].file)}:{sites[0].line}"
-            if sites
-            else f"Find what {what}"
-        )
-        where = f" `{EXPERIMENT}` can name the line." if recording.series else ""
-        return f"Lower concurrency will not help. {lead}.{where}"
+        return _after_leak(result.recording, memory.leak)
     if memory.verdict == Verdict.INCONCLUSIVE:
-        return _after_doubt(recording)
+        return _after_doubt(result)
     if memory.cache:
-        return _after_cache(memory.cache, findings)
+        return _after_cache(memory.cache, result.findings)
     return _after_saturation(memory.saturation) if memory.saturation else None

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from leakcheck.analysis.compare import Run
+from leakcheck.analysis.judge import Result
 from leakcheck.model.errors import Exit
+from leakcheck.recording import Run
 from leakcheck.report import wording
 from leakcheck.report.advice import next_step
 
@@ -13,28 +14,30 @@ MARKS = {Exit.PASSED: "✅", Exit.INCONCLUSIVE: "⚠️"}
 MAX_SUMMARY_BYTES = 900_000  # GitHub drops a summary over 1 MiB
 
 
-def _title(run: Run) -> str:
-    return wording.printable(f"{wording.title(run.findings)}: {wording.headline(*run)}")
+def _title(run: Result) -> str:
+    return wording.printable(f"{wording.title(run.findings)}: {wording.headline(run)}")
 
 
-def _details(run: Run) -> str:
-    lines = [*wording.evidence(*run), ("Next", next_step(*run))]
+def _details(run: Result) -> str:
+    lines = [*wording.evidence(run), ("Next", next_step(run))]
     indented = (
         f"{label:9}{words}".replace("\n", "\n" + 9 * " ") for label, words in lines if words
     )
     return wording.printable("\n".join(indented))
 
 
-def _name(run: Run) -> str:
-    return wording.printable(str(run.recording.manifest.profile.get("name")))
+def _name(run: Result) -> str:
+    return wording.printable(run.recording.name)
 
 
-def junit(runs: Sequence[Run]) -> bytes:
+def junit(runs: Sequence[Result]) -> bytes:
     """A test for each workload. What could not be judged is an error, never a skip."""
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="leakcheck", tests=str(len(runs)))
     for run in runs:
-        seconds = max(run.recording.samples["time"], default=0) * run.recording.is_run
+        seconds = (
+            max(run.recording.samples["time"], default=0) if isinstance(run.recording, Run) else 0
+        )
         case = ElementTree.SubElement(
             suite, "testcase", classname="leakcheck", name=_name(run), time=f"{seconds:.3f}"
         )
@@ -53,7 +56,7 @@ def _fence(text: str, least: int) -> str:
     return "`" * max([least, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
 
 
-def markdown(runs: Sequence[Run]) -> str:
+def markdown(runs: Sequence[Result]) -> str:
     sections = []
     for run in runs:
         name = " ".join(_name(run).split())

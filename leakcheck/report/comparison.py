@@ -9,6 +9,7 @@ from rich.text import Text
 
 from leakcheck.analysis.compare import Comparison
 from leakcheck.model.errors import Exit
+from leakcheck.report.reasons import sentence
 from leakcheck.report.terminal import banner, plain
 from leakcheck.report.wording import amount
 
@@ -22,7 +23,7 @@ def summarise(comparison: Comparison) -> dict[str, Any]:
         "changes": [asdict(change) for change in comparison.changes],
         "regressions": [change.name for change in comparison.changes if change.regressed],
         "warnings": [
-            {"code": "not_comparable", "message": each} for each in comparison.differences
+            {"code": "not_comparable", "message": sentence(each)} for each in comparison.differences
         ],
     }
 
@@ -35,4 +36,4 @@ def render(comparison: Comparison) -> Group:
             change.name, amount(change.old, change.unit), amount(change.new, change.unit), mark
         )
     title = banner(TITLES.get(comparison.exit_code, "not comparable"), comparison.exit_code)
-    return Group(title, table, *(plain(f" {note}") for note in comparison.differences))
+    return Group(title, table, *(plain(f" {sentence(note)}") for note in comparison.differences))

@@ -7,11 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, NullLocator, PercentFormatter
 
-from leakcheck.analysis.capacity import steps
+from leakcheck.analysis.capacity.steps import steps
 from leakcheck.model.findings import Findings
 from leakcheck.model.lifecycle import Workload
 from leakcheck.model.units import MIB
-from leakcheck.recording import Recording
+from leakcheck.recording import Run
 from leakcheck.report.figure import BLUE, VERMILLION, Picture
 from leakcheck.report.wording import printable
 
@@ -58,16 +58,13 @@ def levels_table(workload: Workload) -> pd.DataFrame:
     )
 
 
-def dashboard_figure(
-    recording: Recording, findings: Findings, workload: Workload | None = None
-) -> Picture:
-    """For a job log, of one of its workloads."""
-    rows, x = steps(recording.samples), "concurrency"
+def dashboard_figure(shown: Run | Workload, findings: Findings) -> Picture:
+    x, workload = "concurrency", shown if isinstance(shown, Workload) else None
     knee = findings.capacity.knee if findings.capacity else None
-    if workload:
-        rows, knee = levels_table(workload), workload.knee
-    elif rows.empty:
-        rows, x = recording.samples.iloc[1:], "time"
+    if isinstance(shown, Workload):
+        rows, knee = levels_table(shown), shown.knee
+    elif (rows := steps(shown.samples)).empty:
+        rows, x = shown.samples.iloc[1:], "time"
     rows = rows.assign(
         failure_rate=rows["failed"] / rows["completed"],
         rss=rows["rss"] / MIB,

@@ -1,22 +1,23 @@
 """The picture of memory against load."""
 
 import io
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from leakcheck.analysis.gauges import BY_COLUMN
-from leakcheck.model.findings import Findings, Memory, Verdict
-from leakcheck.model.records import Phase
+from leakcheck.analysis.judge import Result
+from leakcheck.model.findings import Memory, Verdict
+from leakcheck.model.readings import Floats, Readings
 from leakcheck.model.units import DURATIONS, KIB, MIB
-from leakcheck.recording import Recording
+from leakcheck.recording import Run
 from leakcheck.report import wording
+from leakcheck.report.reasons import gauge_title
 
 # Okabe and Ito's colours, each with its own marker or dash, for colour blindness and print.
 BLUE, SKY, VERMILLION, GREEN, GREY = "#0072B2", "#56B4E9", "#D55E00", "#009E73", "#DDDDDD"
+MOST_POINTS = 20_000  # that are drawn of a series
 
 
 class Picture(Figure):
@@ -24,105 +25,80 @@ class Picture(Figure):
 
     def _repr_png_(self) -> bytes:
         png = io.BytesIO()
-        self.savefig(png, format="png", dpi=110)
+        self.savefig(png, format="png", dpi=110, pil_kwargs={"compress_level": 3})
         return png.getvalue()
 
 
-def _over_time(axes: Axes, recording: Recording) -> None:
-    samples, trace = recording.samples, recording.trace
-    if trace.empty:  # a job log has none
-        trace = samples.assign(rss=samples["peak_rss"], workers=samples["concurrency"])
-    load = axes.twinx()
-    load.fill_between(
-        trace["time"], trace["workers"], step="pre", color=GREY, linewidth=0, label="concurrency"
-    )
-    load.set(ylabel="concurrency", ylim=(0, max(1, samples["concurrency"].max()) * 1.3))
-    load.set_visible(not recording.manifest.watched)
-    load.yaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set_zorder(load.get_zorder() + 1)
+def _behind(axes: Axes, x: Floats, load: Floats, label: str, headroom: float) -> object:
+    twin = axes.twinx()
+    shade = twin.fill_between(x, load, step="pre", color=GREY, linewidth=0, label=label)
+    twin.set(ylabel=label, ylim=(0, max(1, load.max(initial=0)) * headroom))
+    twin.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.set_zorder(twin.get_zorder() + 1)
     axes.patch.set_visible(False)
+    return shade
+
+
+def _over_time(axes: Axes, run: Run) -> None:
+    samples, trace = run.samples, run.trace
     axes.plot(trace["time"], trace["rss"] / MIB, color=SKY, linewidth=1, label="RSS")
-    axes.plot(
-        samples["time"],
-        samples["rss"] / MIB,
-        "o",
-        color=BLUE,
-        markersize=3,
-        label="readings" if recording.manifest.watched else "settled",
-    )
+    label = "settled" if run.has_jobs else "readings"
+    axes.plot(samples["time"], samples["rss"] / MIB, "o", color=BLUE, markersize=3, label=label)
     axes.set(
         xlabel="seconds", ylabel="MiB", ylim=(0, max(samples["peak_rss"].max(), 1) / MIB * 1.3)
     )
-    handles = [
-        *axes.get_legend_handles_labels()[0],
-        *load.get_legend_handles_labels()[0][: load.get_visible()],
-    ]
+    handles: list[object] = [*axes.get_legend_handles_labels()[0]]
+    if run.has_jobs:
+        handles.append(
+            _behind(axes, trace["time"].to_numpy(), trace["workers"].to_numpy(), "concurrency", 1.3)
+        )
     axes.legend(handles=handles, loc="upper left", ncols=3, frameon=False)
 
 
-def _over_jobs(axes: Axes, recording: Recording, memory: Memory | None) -> None:
-    samples, watched, exact = (
-        recording.samples,
-        recording.manifest.watched,
-        recording.manifest.exact,
-    )
-    samples = samples.assign(jobs=samples["time"]) if watched else samples
-    leak = memory.leak if memory else None
-    shown = leak.gauge if leak else "live" if exact else "uncounted"
-    gauge = BY_COLUMN[shown]
-    growth = samples[shown] - samples[shown].iloc[0]
-    saturated = memory and memory.verdict == Verdict.SATURATION and exact
-    loaded = growth + samples[["released", "drained"]].max(axis=1) * bool(saturated)
+def _over_jobs(axes: Axes, run: Run, memory: Memory) -> None:
+    samples, (curve, *_), gauge = run.samples, memory.curves, memory.curves[0].readings.gauge
+    x, readings = samples["jobs" if run.has_jobs else "time"], curve.readings
+    whole = samples[gauge.column if gauge.column in samples else "rss"]
+    growth = (whole - whole.iloc[0]).to_numpy()
+    saturated = memory.verdict == Verdict.SATURATION
+    swing = samples[["released", "drained"]].assign(rss=samples["peak_rss"] - samples["rss"])
+    loaded = growth + swing.max(axis=1).to_numpy() * saturated
+    large = np.abs(loaded).max() > MIB
     unit, scale = (
-        ("count", 1)
-        if gauge.resource != "memory"
-        else ("MiB", MIB)
-        if loaded.abs().max() > MIB
-        else ("KiB", KIB)
+        ("count", 1) if gauge.resource != "memory" else ("MiB", MIB) if large else ("KiB", KIB)
     )
-    cleared = samples["phase"] == Phase.CLEARED
-    axes.plot(
-        samples["jobs"][~cleared],
-        growth[~cleared] / scale,
-        "o",
-        color=BLUE,
-        markersize=3,
-        label=gauge.title,
-    )
-    if cleared.any():
-        axes.plot(
-            samples["jobs"][cleared],
-            growth[cleared] / scale,
-            "s",
-            color=GREEN,
-            markersize=3,
-            label="caches emptied",
-        )
+    axes.plot(x, growth / scale, "o", color=BLUE, markersize=3, label=gauge_title(gauge))
     if saturated:
+        axes.plot(x, loaded / scale, "^", color=VERMILLION, markersize=4, label="under load")
+    along, floor = readings.exposure[curve.floor], readings.values[curve.floor]
+    if memory.leak and not memory.leak.recycled:
         axes.plot(
-            samples["jobs"], loaded / scale, "^", color=VERMILLION, markersize=4, label="under load"
+            along,
+            (curve.fitted - readings.values[0] + np.interp(readings.exposure[0], x, growth))
+            / scale,
+            color=VERMILLION,
+            label="fitted leak",
         )
-    if leak and not leak.recycled:
-        fitted = samples["jobs"] >= leak.since_job
-        jobs = samples["jobs"][fitted]
-        through, offset = growth[fitted].mean(), jobs - jobs.mean()
-        axes.plot(
-            jobs, (through + leak.per_job * offset) / scale, color=VERMILLION, label="fitted leak"
-        )
-        if gauge.resource == "memory":
-            low, high = ((through + rate * offset) / scale for rate in leak.interval)
-            axes.fill_between(jobs, low, high, color=VERMILLION, alpha=0.2, linewidth=0)
-    if memory and (cache := memory.cache) and gauge.resource == "memory":
-        if not cache.projected:
-            axes.axhline(cache.bytes / scale, color=GREEN, linestyle=":", label="ceiling")
-        if cache.bound:
-            axes.axhline(
-                cache.bound / scale, color="black", linestyle="--", label="documented bound"
+    if cache := memory.cache:
+        if cache.owners and len(readings) < len(samples) - 1:
+            axes.plot(
+                along,
+                (floor - floor[0]) / scale,
+                "s",
+                color=GREEN,
+                markersize=3,
+                label="without the caches",
             )
+        for size, style, label in (
+            (cache.bytes, ":", "ceiling"),
+            (cache.bound, "--", "documented bound"),
+        ):
+            if size and size < 3 * growth.max():
+                axes.axhline(size / scale, color="black", linestyle=style, label=label)
     # At least the gauge's leeway, so that a level line's jitter is not blown up into a trend.
     bottom, top = axes.get_ylim()
     axes.set(
-        xlabel="seconds" if watched else "jobs",
+        xlabel="jobs" if run.has_jobs else "seconds",
         ylabel=f"above baseline ({unit})",
         ylim=(min(bottom, 0), max(top * 1.25, min(gauge.leeway, MIB) / scale)),
     )
@@ -130,29 +106,26 @@ def _over_jobs(axes: Axes, recording: Recording, memory: Memory | None) -> None:
     axes.legend(loc="upper left", ncols=4, frameon=False)
 
 
-def _imported(axes: Axes, recording: Recording) -> None:
-    raw, clocked = recording.series[0], recording.manifest.watched
-    units = [unit for unit, size in DURATIONS.items() if 3 * size <= raw.time[-1] - raw.time[0]]
-    unit = units[-1] if units else "s"
+def _imported(axes: Axes, whole: Readings, memory: Memory) -> None:
+    units = [unit for unit, size in DURATIONS.items() if 3 * size <= np.ptp(whole.clock)]
+    unit, clocked = units[-1] if units else "s", whole.time is not None
+    shown = whole.take(slice(None, None, 1 + len(whole) // MOST_POINTS))
 
-    def along(times: Any) -> Any:
-        return (times - raw.time[0]) / (DURATIONS[unit] if clocked else 1)
+    def along(readings: Readings) -> Floats:
+        return np.asarray((readings.clock - whole.clock[0]) / (DURATIONS[unit] if clocked else 1))
 
-    values = np.where(raw.bytes > 0, raw.bytes / MIB, np.nan)
-    axes.plot(along(raw.time), values, color=SKY, linewidth=0.8, label="as recorded")
-    for number, life in recording.samples.groupby("life"):
-        first = number == 0
-        x = along(life["time"])
-        axes.plot(x, life["rss"] / MIB, "o", color=BLUE, markersize=3, label="floor" * first)
-        axes.plot(x, life["fitted"] / MIB, color=VERMILLION, label="fit" * first)
-    handles = axes.get_legend_handles_labels()[0]
-    if raw.load is not None:
-        load = axes.twinx()
-        handles.append(load.fill_between(along(raw.time), raw.load, color=GREY, label="load"))
-        load.set(ylabel="load", ylim=(0, max(1, raw.load.max()) * 3))
-        axes.set_zorder(load.get_zorder() + 1)
-        axes.patch.set_visible(False)
-    axes.set_title(wording.printable(raw.name)[:100], loc="left", fontsize=10, parse_math=False)
+    values = np.where(shown.values > 0, shown.values / MIB, np.nan)
+    axes.plot(along(shown), values, color=SKY, linewidth=0.8, label="as recorded")
+    for number, curve in enumerate(memory.curves):
+        floor, first = curve.readings.take(curve.floor), number == 0
+        axes.plot(
+            along(floor), floor.values / MIB, "o", color=BLUE, markersize=3, label="floor" * first
+        )
+        axes.plot(along(floor), curve.fitted / MIB, color=VERMILLION, label="fit" * first)
+    handles: list[object] = [*axes.get_legend_handles_labels()[0]]
+    if shown.load is not None:
+        handles.append(_behind(axes, along(shown), shown.load, "load", 3))
+    axes.set_title(wording.printable(whole.name)[:100], loc="left", fontsize=10, parse_math=False)
     bottom, top = axes.get_ylim()
     axes.set(
         xlabel=f"time ({unit})" if clocked else "jobs",
@@ -162,14 +135,16 @@ def _imported(axes: Axes, recording: Recording) -> None:
     axes.legend(handles=handles, loc="upper left", ncols=4, frameon=False)
 
 
-def memory_figure(recording: Recording, findings: Findings) -> Picture:
+def memory_figure(result: Result) -> Picture:
+    recording, findings = result
     figure = Picture(figsize=(9, 6))
     figure.subplots_adjust(left=0.09, right=0.92, top=0.91, bottom=0.09, hspace=0.28)
-    title = f"{wording.title(findings)}: {wording.headline(recording, findings)}"
-    figure.suptitle(title, x=0.09, horizontalalignment="left", fontweight="bold")
-    if recording.series:
-        _imported(figure.add_subplot(), recording)
-    elif not recording.samples.empty:
+    title = wording.printable(f"{wording.title(findings)}: {wording.headline(result)}")[:90]
+    figure.suptitle(title, x=0.09, horizontalalignment="left", fontweight="bold", parse_math=False)
+    if isinstance(recording, Run) and not recording.samples.empty:
         _over_time(figure.add_subplot(2, 1, 1), recording)
-        _over_jobs(figure.add_subplot(2, 1, 2), recording, findings.memory)
+        if findings.memory:
+            _over_jobs(figure.add_subplot(2, 1, 2), recording, findings.memory)
+    elif findings.memory and findings.worst:
+        _imported(figure.add_subplot(), findings.worst, findings.memory)
     return figure

@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import Group
 from rich.table import Table
 
-from leakcheck.analysis.repeats import Rehearsal, Scene
+from leakcheck.rehearsal.outcome import Rehearsal, Scene
 from leakcheck.report.terminal import banner, plain
 
 SCENES = {

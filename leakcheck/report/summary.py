@@ -4,11 +4,18 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from leakcheck.analysis.tree import by_role
-from leakcheck.model.findings import Findings, Leak
+import pandas as pd
+
+from leakcheck.analysis.judge import Result
+from leakcheck.analysis.roles import by_role
+from leakcheck.model.evidence import Owner, Site
+from leakcheck.model.findings import Cache, Findings, Leak, Memory
 from leakcheck.model.lifecycle import Lifecycle
 from leakcheck.model.units import HOUR
-from leakcheck.recording import Recording
+from leakcheck.recording import JobLog, MemorySeries, Recording, Run
+from leakcheck.report import heap
+from leakcheck.report.notes import notices
+from leakcheck.report.reasons import paragraph, sentence
 
 SCHEMA = 1
 NOTHING_TO_JUDGE: dict[str, Any] = {
@@ -23,129 +30,178 @@ NOTHING_TO_JUDGE: dict[str, Any] = {
 }
 
 
-def _plain(finding: Any) -> dict[str, Any] | None:
-    return finding and {
-        key: list(value) if isinstance(value, tuple) else value
-        for key, value in asdict(finding).items()
+def _sites(recording: Recording, in_bytes: bool) -> list[dict[str, Any]]:
+    def listed(site: Site, run: Run) -> dict[str, Any]:
+        per_job, per_hour = (site.per_job, None) if run.has_jobs else (None, site.per_job * HOUR)
+        sizes = {"bytes_per_job": per_job, "bytes_per_hour": per_hour}
+        return asdict(site) | {"per_job": per_job} | (sizes if in_bytes else dict.fromkeys(sizes))
+
+    return (
+        [listed(s, recording) for s in recording.manifest.sites]
+        if isinstance(recording, Run)
+        else []
+    )
+
+
+def _holder(owner: Owner) -> dict[str, Any]:
+    entries = owner.entries_per_second
+    return {
+        "path": owner.latest.path,
+        "type": owner.latest.type,
+        "entries_per_job": owner.entries_per_job,
+        "bytes_per_job": owner.bytes_per_job,
+        "entries_per_hour": entries and entries * HOUR,
+        "bytes_per_hour": owner.bytes_per_second * HOUR,
     }
 
 
-def _sites(recording: Recording, leak: Leak | None) -> dict[str, Any]:
-    sites, in_bytes = recording.manifest.sites, not leak or leak.resource == "memory"
-    listed = [
-        asdict(site) | {"bytes_per_job": site.per_job if in_bytes else None} for site in sites
-    ]
-    if not leak:
-        return {"sites": listed}
+def _leak(leak: Leak, recording: Recording) -> dict[str, Any]:
+    run = recording if isinstance(recording, Run) else None
+    intervals = [[getattr(end, per) for end in leak.interval] for per in ("per_job", "per_hour")]
     return {
-        "sites": listed,
-        "explained": min(1, sum(site.per_job for site in sites) / leak.per_job) if sites else 0.0,
+        "resource": leak.resource,
+        "gauge": leak.gauge,
+        "per_job": leak.amount.per_job,
+        "per_hour": leak.amount.per_hour,
+        "bytes_per_job": leak.bytes.per_job,
+        "bytes_per_hour": leak.bytes.per_hour,
+        "interval": None if None in intervals[0] else intervals[0],
+        "interval_per_hour": None if None in intervals[1] else intervals[1],
+        "driver": leak.driver,
+        "since_job": leak.since_job,
+        "seconds_to_limit": leak.seconds_to_limit,
+        "recycled": leak.recycled,
+        "evidence": leak.evidence,
+        "holders": [_holder(owner) for owner in leak.owners if not owner.latest.lost],
+        "types": [
+            {
+                "name": name,
+                **asdict(count),
+                "bytes_per_job": size.per_job,
+                "bytes_per_hour": size.per_hour,
+            }
+            for name, count, size in leak.types
+        ],
+        "sites": _sites(recording, leak.resource == "memory"),
+        "explained": heap.explained(run.manifest.sites if run else (), leak),
+        "routes": run.manifest.routes if run else {},
     }
 
 
-def _measured(recording: Recording, findings: Findings) -> dict[str, Any]:
-    samples, memory = recording.samples, findings.memory
-    jobs = int(samples["jobs"].iloc[-1])
+def _cache(cache: Cache, recording: Recording) -> dict[str, Any]:
     return {
-        "horizon": {
-            "jobs": jobs,
-            "seconds": float(samples["time"].iloc[-1] - samples["time"].iloc[0]),
+        **{name: getattr(cache, name) for name in ("bytes", "fds", "bound", "projected")},
+        "containers": [owner.latest.path for owner in cache.owners],
+        "holders": [
+            {
+                "path": owner.latest.path,
+                "type": owner.latest.type,
+                "bound_by": heap.short_path(owner.bound_by) if owner.bound_by else None,
+                "bytes": round(owner.ceiling or 0),
+            }
+            for owner in cache.owners
+        ],
+        "sites": _sites(recording, in_bytes=True),
+    }
+
+
+def _memory(memory: Memory, recording: Recording) -> dict[str, Any]:
+    in_use, whole = memory.resolution, memory.rss_resolution
+    return {
+        "verdict": str(memory.verdict),
+        "reasons": list(map(sentence, memory.reasons)),
+        "resolution": {
+            "bytes_per_job": in_use and in_use.per_job,
+            "bytes_per_hour": in_use and in_use.per_hour,
+            "rss_bytes_per_job": whole and whole.per_job,
         },
-        "processes": by_role(recording.processes).to_dict("records"),
-        "rss": {
-            "baseline": int(samples["rss"].iloc[0]),
-            "peak": int(samples["peak_rss"].max()),
-            "after_quiet": int(samples["rss"].iloc[-1]),
-            "bytes_per_job": memory.rss_per_job if memory else None,
-        },
+        "leak": memory.leak and _leak(memory.leak, recording),
+        "cache": memory.cache and _cache(memory.cache, recording),
+        "saturation": memory.saturation and asdict(memory.saturation),
+        "tolerated": memory.tolerated and _leak(memory.tolerated, recording),
     }
 
 
 def _jobs(recording: Recording, found: Lifecycle) -> dict[str, Any]:
-    details: dict[str, Any] = json.loads(json.dumps(asdict(found)))  # lists, and no tuples
+    details, run = asdict(found), recording if isinstance(recording, Run) else None
+    parts = run.manifest.exercised if run else ()
     return details | {
         "starved": [queue for queue in details["queues"] if queue["starved"]],
-        "undelivered": int(recording.samples["undelivered"].sum()),
+        "undelivered": int(run.samples["undelivered"].sum()) if run else 0,
         **{
             f"{kind}s": [
                 {"name": each.name, "completed": each.completed, "failed": each.failed}
-                for each in recording.manifest.exercised
+                for each in parts
                 if each.kind == kind
             ]
             for kind in ("route", "task")
         },
-        "irregular_rows": recording.manifest.irregular,
+        "irregular_rows": {} if isinstance(recording, Run) else recording.irregular,
     }
 
 
-def _without_jobs(summary: dict[str, Any]) -> dict[str, Any]:
-    """A watch's findings are per second, so they are given per hour and not per job."""
-    leak, resolution = summary["leak"], summary["resolution"]
-    if resolution:
-        per_second = resolution["bytes_per_job"]
-        resolution = {"bytes_per_job": None, "bytes_per_hour": per_second and per_second * HOUR}
-    if leak:
-        per_hour = {
-            "per_hour": leak["per_job"] * HOUR,
-            "interval_per_hour": [end * HOUR for end in leak["interval"]],
-        }
-        leak = (
-            leak | per_hour | dict.fromkeys(("per_job", "bytes_per_job", "interval", "since_job"))
-        )
-    return {"jobs": None, "leak": leak, "resolution": resolution}
-
-
-def list_series(recording: Recording, findings: Findings) -> list[dict[str, Any]]:
-    by_the_clock = recording.manifest.watched
+def list_series(findings: Findings) -> list[dict[str, Any]]:
     return [
         {
             "name": name,
             "verdict": str(each.verdict),
-            "bytes_per_job": each.leak.bytes_per_job if each.leak and not by_the_clock else None,
-            "bytes_per_hour": (each.leak and each.leak.bytes_per_hour) or None,
-            "reasons": list(each.reasons),
+            "bytes_per_job": each.leak and each.leak.bytes.per_job,
+            "bytes_per_hour": each.leak and each.leak.bytes.per_hour,
+            "reasons": list(map(sentence, each.reasons)),
         }
         for name, each in findings.series
     ]
 
 
-def summarise(recording: Recording, findings: Findings) -> dict[str, Any]:
-    summary: dict[str, Any] = NOTHING_TO_JUDGE | {
-        "passed": findings.exit_code == 0,
-        "exit_code": int(findings.exit_code),
+def _source(recording: Recording) -> dict[str, Any]:
+    if isinstance(recording, MemorySeries):
+        return {"ending": None, "processes": [], "read_as": recording.read_as}
+    if isinstance(recording, JobLog):
+        return {"run": str(recording.path), "ending": "budget", "processes": []}
+    return {
         "run": str(recording.folder),
         "ending": str(recording.manifest.ending),
-        "error": findings.error,
-        "capacity": _plain(findings.capacity),
-        "gates": [_plain(gate) for gate in findings.gates],
-        "warnings": [_plain(notice) for notice in findings.notices],
+        "processes": by_role(recording.processes).to_dict("records"),
     }
-    if not recording.samples.empty:
-        summary |= _measured(recording, findings)
-    if findings.lifecycle:
-        summary["jobs"] = _jobs(recording, findings.lifecycle)
-    if len(findings.series) > 1:
-        summary["series"] = list_series(recording, findings)
-    if recording.series:
-        summary |= {"run": None, "ending": None, "read_as": recording.manifest.read_as}
-    if memory := findings.memory:
-        leak, cache = _plain(memory.leak), _plain(memory.cache)
-        summary |= {
-            "verdict": str(memory.verdict),
-            "reasons": list(memory.reasons),
-            "resolution": {
-                "bytes_per_job": memory.resolution,
-                "rss_bytes_per_job": memory.rss_resolution,
-            },
-            "leak": leak
-            and leak | {**_sites(recording, memory.leak), "routes": recording.manifest.routes},
-            "cache": cache and cache | ({} if leak else _sites(recording, None)),
-            "saturation": _plain(memory.saturation),
-            "tolerated": _plain(memory.tolerated),
+
+
+def summarise(result: Result) -> dict[str, Any]:
+    recording, findings = result
+    memory, extent = findings.memory, findings.extent
+    summary = NOTHING_TO_JUDGE | {
+        "passed": findings.exit_code == 0,
+        "exit_code": int(findings.exit_code),
+        **_source(recording),
+        "error": paragraph(findings.error) or None,
+        "capacity": findings.capacity and asdict(findings.capacity),
+        "jobs": findings.lifecycle and _jobs(recording, findings.lifecycle),
+        "series": list_series(findings) if len(findings.series) > 1 else None,
+        "gates": [asdict(gate) for gate in findings.gates],
+        "warnings": [asdict(notice) for notice in notices(result)],
+        **(_memory(memory, recording) if memory else {}),
+    }
+    if extent:
+        summary["horizon"] = {"jobs": extent.jobs or 0, "seconds": extent.seconds}
+        summary["rss"] = {
+            "baseline": extent.baseline,
+            "peak": extent.peak,
+            "after_quiet": extent.last,
+            "bytes_per_job": memory and memory.rss_per_job,
         }
-    if recording.manifest.watched:
-        summary |= _without_jobs(summary)
-    elif recording.series:  # it has a count where others have a clock
-        summary["horizon"]["seconds"] = None
-        summary["leak"] = summary["leak"] and summary["leak"] | {"bytes_per_hour": None}
-    return summary
+    # Lists for tuples, and Python's numbers for NumPy's.
+    return json.loads(json.dumps(summary, default=lambda value: value.item()))  # type: ignore[no-any-return]
+
+
+def floor_table(findings: Findings) -> pd.DataFrame:
+    """Of the worst series: each point of its floor, with the fit."""
+    curves = sorted(
+        findings.memory.curves if findings.memory else (), key=lambda c: c.readings.clock[0]
+    )
+    lives = [
+        pd.DataFrame({"time": floor.time, "jobs": floor.jobs, "rss": floor.values}).assign(
+            fitted=curve.fitted, life=number
+        )
+        for number, curve in enumerate(curves)
+        for floor in [curve.readings.take(curve.floor)]
+    ]
+    return pd.concat(lives, ignore_index=True) if lives else pd.DataFrame()

@@ -4,9 +4,9 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from leakcheck.analysis.judge import Result
 from leakcheck.model.errors import Exit
-from leakcheck.model.findings import Findings
-from leakcheck.recording import Recording
+from leakcheck.recording import Run
 from leakcheck.report import wording
 from leakcheck.report.advice import next_step
 
@@ -22,18 +22,19 @@ def banner(word: str, code: Exit) -> Text:
     return Text.assemble((f" {word.upper()} ", f"bold reverse {COLOURS.get(code, 'red')}"))
 
 
-def render(recording: Recording, findings: Findings, own_words: str) -> Group:
+def render(result: Result, own_words: str) -> Group:
+    recording, findings = result
     colour = COLOURS.get(findings.exit_code, "red")
-    words = f" {recording.manifest.profile.get('name')}: {wording.headline(recording, findings)}"
+    words = f" {recording.name}: {wording.headline(result)}"
     title = banner(wording.title(findings), findings.exit_code) + plain(words, "bold")
     table = Table.grid(padding=(0, 0, 0, 1), pad_edge=True)
     table.add_column(style="dim", min_width=9, no_wrap=True)
     table.add_column(overflow="fold")
-    for label, words in wording.evidence(recording, findings):
+    for label, words in wording.evidence(result):
         table.add_row(label, plain(words, "red" if label == "Failed" else ""))
     if own_words:
         table.add_row("It said", plain(own_words))
-    if advice := next_step(recording, findings):
+    if advice := next_step(result):
         table.add_row("Next", plain(advice, "bold"))
     outcome = (
         "passed"
@@ -44,7 +45,7 @@ def render(recording: Recording, findings: Findings, own_words: str) -> Group:
         "Result",
         Text.assemble(
             (outcome, colour),
-            plain(f"; saved in {recording.folder}" * recording.is_run),
+            plain(f"; saved in {recording.folder}" if isinstance(recording, Run) else ""),
         ),
     )
     return Group(title, table)

@@ -1,13 +1,11 @@
-"""A result in words: the verdict, its evidence and the next step, for any medium."""
+"""A result in words: the verdict and its evidence, for any medium."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
-import pandas as pd
-
-from leakcheck.analysis.tree import by_role
+from leakcheck.analysis.judge import Result
+from leakcheck.analysis.roles import by_role
 from leakcheck.model.findings import (
     Cache,
     Capacity,
@@ -15,17 +13,21 @@ from leakcheck.model.findings import (
     Gate,
     Leak,
     Memory,
+    Rate,
     Saturation,
     Verdict,
 )
-from leakcheck.model.records import Exercised, Phase, Progress, Site, Words
-from leakcheck.model.units import HOUR, MIB, format_duration, format_number, format_size
-from leakcheck.recording import Recording
-from leakcheck.report import jobs
+from leakcheck.model.records import Exercised, Phase, Progress, Words
+from leakcheck.model.units import MIB, format_duration, format_number, format_size
+from leakcheck.recording import JobLog, MemorySeries, Run
+from leakcheck.report import heap, jobs
+from leakcheck.report.heap import HANDLES
+from leakcheck.report.notes import notices
+from leakcheck.report.reasons import paragraph
 
-HANDLES = {"fds": "descriptors", "threads": "threads", "processes": "processes"}
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 SHOWN_ROLES, SHOWN_SITES, SHOWN_SERIES = 4, 3, 8
+Line = tuple[str, str]
 
 
 def progress_line(now: Progress) -> str:
@@ -43,72 +45,65 @@ def printable(words: str) -> str:
     return UNPRINTABLE.sub("?", words)
 
 
-def own_words(words: Words, findings: Findings) -> str:
-    if findings.error:
+def own_words(words: Words, result: Result) -> str:
+    if result.findings.error:
         return printable("\n".join(filter(None, (words.errors, words.output))))
-    failed = {"jobs_failed", "teardown_failed"} & {notice.code for notice in findings.notices}
+    failed = {"jobs_failed", "teardown_failed"} & {notice.code for notice in notices(result)}
     return printable(words.errors.rpartition("\n")[2]) if failed else ""
 
 
-def _exercised(parts: list[Exercised]) -> str:
-    routes = sorted((each for each in parts if each.kind == "route"), key=lambda r: -r.completed)
-    return "; ".join(
-        f"{each.name} {each.completed:,}" + (f" ({each.failed:,} failed)" if each.failed else "")
-        for each in routes[:SHOWN_SERIES]
-    )
+def _per(rate: Rate) -> str:
+    return "hour" if rate.per_job is None else "job"
 
 
-def _per(recording: Recording) -> tuple[float, str]:
-    """The factor and the word for rates: a watch has seconds where other runs have jobs."""
-    return (HOUR, "hour") if recording.manifest.watched else (1, "job")
+def _rate(rate: Rate, joint: str = "/") -> str:
+    return f"{format_size(rate.value)}{joint}{_per(rate)}"
 
 
 def title(findings: Findings) -> str:
     return findings.verdict or ("error" if findings.error or not findings.lifecycle else "jobs")
 
 
-def headline(recording: Recording, findings: Findings) -> str:
-    memory, (factor, per) = findings.memory, _per(recording)
-    if not memory and findings.lifecycle and not findings.error:
-        found = findings.lifecycle
-        starved = sum(queue.starved for queue in found.queues)
-        return f"{found.total:,} attempts, {found.failed:,} failed" + "; some are starved" * bool(
-            starved
-        )
+def _leak_headline(leak: Leak) -> str:
+    if leak.resource != "memory":
+        handles = f"{format_number(leak.amount.value)} {HANDLES[leak.resource]}"
+        return f"{handles} per {_per(leak.amount)} are never released"
+    rate = _rate(Rate(None, leak.bytes.per_hour) if leak.driver == "time" else leak.bytes, " per ")
+    if leak.evidence == "held":
+        return f"{leak.owners[0].latest.path} keeps {rate}"
+    return f"{rate} is {'lost' if leak.evidence == 'lost' else 'never freed'}"
+
+
+def headline(result: Result) -> str:
+    memory, found = result.findings.memory, result.findings.lifecycle
+    if not memory and found and not result.findings.error:
+        starved = any(queue.starved for queue in found.queues)
+        return f"{found.total:,} attempts, {found.failed:,} failed" + "; some are starved" * starved
     if not memory:
         return "the workload could not be measured"
-    if leak := memory.leak:
-        if leak.resource != "memory":
-            return (
-                f"{format_number(leak.per_job * factor)} {HANDLES[leak.resource]} per {per} are"
-                " never released"
-            )
-        if leak.driver == "time":
-            return f"{format_size(leak.bytes_per_hour)} per hour is never freed"
-        return f"{format_size(leak.bytes_per_job * factor)} per {per} is never freed"
-    if memory.verdict == Verdict.INCONCLUSIVE:
-        return f"this {'run' if recording.is_run else 'data'} cannot tell, so it does not pass"
+    if memory.leak:
+        return _leak_headline(memory.leak)
+    if not memory.resolution:
+        what = "run" if isinstance(result.recording, Run) else "data"
+        return f"this {what} cannot tell, so it does not pass"
     if cache := memory.cache:
-        return (
-            f"memory {'will level' if cache.projected else 'levels'} off"
-            f" {format_size(cache.bytes)} above its baseline"
-        )
+        levels = "will level" if cache.projected else "levels"
+        return f"memory {levels} off {format_size(cache.bytes)} above its baseline"
     if memory.tolerated:
-        rate = format_size(memory.tolerated.bytes_per_job * factor)
-        return f"memory grows by {rate} per {per}, within the tolerance"
+        return f"memory grows by {_rate(memory.tolerated.bytes, ' per ')}, within the tolerance"
     if memory.saturation:
         return "memory follows the load, and comes back"
-    return f"no leak above {format_size((memory.resolution or 0) * factor)} per {per}"
+    return f"no leak above {_rate(memory.resolution, ' per ')}"
 
 
-def _leak(leak: Leak, factor: float, per: str) -> str:
-    rate, low, high = (format_size(each * factor) for each in (leak.bytes_per_job, *leak.interval))
-    parts = [f"{rate}/{per} (95%: {low} to {high})"]
-    if per == "job" and leak.bytes_per_hour:
-        parts.append(f"{format_size(leak.bytes_per_hour)}/h at this load")
+def _leak(leak: Leak) -> str:
+    low, high = (format_size(each.value) for each in leak.interval)
+    parts = [f"{_rate(leak.bytes)} (95%: {low} to {high})"]
+    if leak.bytes.per_job and leak.bytes.per_hour:
+        parts.append(f"{format_size(leak.bytes.per_hour)}/h at this load")
     if leak.resource != "memory":
-        handles = f"{format_number(leak.per_job * factor)} {HANDLES[leak.resource]}/{per}"
-        parts = [handles, *(parts if leak.interval[0] else [])]
+        handles = f"{format_number(leak.amount.value)} {HANDLES[leak.resource]}/{_per(leak.amount)}"
+        parts = [handles, *(parts if leak.interval[0].value else [])]
     if leak.seconds_to_limit is not None:
         parts.append(f"at its limit in {format_duration(leak.seconds_to_limit)}")
     return "; ".join(parts)
@@ -120,60 +115,46 @@ def _routes(routes: dict[str, float], leak: Leak) -> str:
     return "; ".join(f"{name}: {spell(rate)}/request" for name, rate in worst_first)
 
 
-def _tree(roles: pd.DataFrame) -> str:
+def _requests(parts: tuple[Exercised, ...]) -> str:
+    routes = sorted((each for each in parts if each.kind == "route"), key=lambda r: -r.completed)
+    return "; ".join(
+        f"{each.name} {each.completed:,}" + (f" ({each.failed:,} failed)" if each.failed else "")
+        for each in routes[:SHOWN_SERIES]
+    )
+
+
+def _tree(run: Run) -> str:
+    roles = by_role(run.processes)
     return "; ".join(
         f"{row['processes']} {row['role']} ({row['name']}) {format_size(row['rss'])}"
         + (f", up {format_size(row['growth'])}" if row["growth"] >= MIB else "")
         for row in roles.head(SHOWN_ROLES).to_dict("records")
+        if roles["processes"].sum() > 1
     )
 
 
-def _horizon(recording: Recording, memory: Memory) -> str:
-    samples, (factor, per) = recording.samples, _per(recording)
-    text = format_duration(samples["time"].iloc[-1] - samples["time"].iloc[0])
-    if per == "job":
-        text = f"{samples['jobs'].iloc[-1]:,} jobs" + f" in {text}" * (not recording.series)
+def _horizon(findings: Findings, memory: Memory) -> str:
+    assert findings.extent
+    count, seconds = findings.extent.jobs, findings.extent.seconds
+    parts = [f"{count:,} jobs"] if count is not None else []
+    text = " in ".join(parts + ([] if seconds is None else [format_duration(seconds)]))
     if memory.resolution and not memory.tolerated:
-        text += f"; a leak above {format_size(memory.resolution * factor)}/{per} would have shown"
+        text += f"; a leak above {_rate(memory.resolution)} would have shown"
     return text
 
 
-def _series(findings: Findings, factor: float, per: str) -> str:
+def _series(findings: Findings) -> str:
     counts = Counter(each.verdict for _, each in findings.series)
     lines = [", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Verdict if counts[verdict])]
     for name, each in findings.series[:SHOWN_SERIES]:
-        rate = f", {format_size(each.leak.bytes_per_job * factor)}/{per}" if each.leak else ""
-        lines.append(f"  {name}: {each.verdict}{rate}")
+        lines.append(
+            f"  {name}: {each.verdict}" + (f", {_rate(each.leak.bytes)}" if each.leak else "")
+        )
     return "\n".join(lines + ["  --json lists them all"] * (len(findings.series) > SHOWN_SERIES))
 
 
-def short_path(file: str) -> str:
-    path = Path(file)
-    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else file
-
-
-def site_lines(site: Site, findings: Findings) -> str:
-    leak = findings.memory.leak if findings.memory else None
-    unit = HANDLES.get(leak.resource, "B") if leak else "B"
-    share = f", {min(1, site.per_job / leak.per_job):.0%} of the rate" if leak else ""
-    details = (
-        (site.code, site.code),
-        (site.chain, f"held by {' → '.join(site.chain)}"),
-        (site.types[1:], f"types: {', '.join(site.types)}"),
-        (site.inside, f"allocated in {site.inside.rpartition('-packages/')[2]}"),
-        (site.native, f"native stack: {' ← '.join(site.native)}"),
-        (site.opened, f"such as {site.opened}"),
-        (site.method == "net change", "estimated; the `native` extra gives native stacks"),
-    )
-    head = f"{short_path(site.file)}:{site.line}: {amount(site.per_job, f'{unit}/job')}{share}"
-    return "\n  ".join([head, *(text for known, text in details if known)])
-
-
 def _cache(cache: Cache) -> str:
-    text = (
-        f"{format_size(cache.bytes)},"
-        f" {'projected for ' + ', '.join(cache.containers) if cache.projected else 'measured'}"
-    )
+    text = f"{format_size(cache.bytes)}, {'projected' if cache.projected else 'measured'}"
     text += f"; {cache.fds:,} open descriptors" if cache.fds else ""
     return text + (f"; documented bound {format_size(cache.bound)}" if cache.bound else "")
 
@@ -181,29 +162,22 @@ def _cache(cache: Cache) -> str:
 def _saturation(found: Saturation) -> str:
     if found.bytes_per_concurrent_job is None:
         return f"a backlog of up to {format_size(found.bytes)}, which drained in the quiet"
-    each = format_size(found.bytes_per_concurrent_job)
+    each, most = format_size(found.bytes_per_concurrent_job), format_size(found.bytes)
     if found.cause == "load":
-        return f"{each} per unit of load; {format_size(found.bytes)} at {found.concurrency:,}"
-    return (
-        f"{each} per concurrent job; {format_size(found.bytes)} at a concurrency of"
-        f" {found.concurrency}"
-    )
+        return f"{each} per unit of load; {most} at {found.concurrency:,}"
+    return f"{each} per concurrent job; {most} at a concurrency of {found.concurrency}"
 
 
 def _capacity(capacity: Capacity) -> str:
+    pace = f"{format_number(capacity.throughput)} jobs/s"
     if capacity.driver_limited:
-        return (
-            f"at least {format_number(capacity.throughput)} jobs/s; the driver saturated first,"
-            " so the knee is unknown"
-        )
+        return f"at least {pace}; the driver saturated first, so the knee is unknown"
     where = (
         f"knee at a concurrency of {capacity.knee}"
         if capacity.knee
         else f"no knee up to {capacity.highest_tried}"
     )
-    return (
-        f"{where}: {format_number(capacity.throughput)} jobs/s, P95 {format_duration(capacity.p95)}"
-    )
+    return f"{where}: {pace}, P95 {format_duration(capacity.p95)}"
 
 
 def amount(value: float, unit: str) -> str:
@@ -217,44 +191,59 @@ def _gate(gate: Gate) -> str:
     return f"{gate.name}: {value}, against a limit of {amount(gate.limit, gate.unit)}"
 
 
-def evidence(recording: Recording, findings: Findings) -> Iterator[tuple[str, str]]:
-    """Labelled lines, the most telling first."""
-    if findings.error:
-        yield "Error", findings.error
-    if memory := findings.memory:
-        worst = f"{findings.series[0][0]} is the worst. " if len(recording.series) > 1 else ""
-        yield "Why", worst + " ".join(memory.reasons)
-        if memory.leak:
-            yield "Rate", _leak(memory.leak, *_per(recording))
-            if routes := recording.manifest.routes:
-                yield "Routes", _routes(routes, memory.leak)
-        if memory.cache:
-            yield "Ceiling", _cache(memory.cache)
-        for site in recording.manifest.sites[:SHOWN_SITES]:
-            yield "Site", site_lines(site, findings)
-        if memory.saturation:
-            yield "Load", _saturation(memory.saturation)
-        samples = recording.samples
-        sizes = (samples["rss"].iloc[0], samples["peak_rss"].max(), samples["rss"].iloc[-1])
-        yield (
-            "Memory" if recording.series else "RSS",
-            "{} at the start, {} at the peak, {} at the end".format(*map(format_size, sizes)),
-        )
-        if findings.capacity and recording.attempts is None:
-            yield "Capacity", _capacity(findings.capacity)
-        if (roles := by_role(recording.processes))["processes"].sum() > 1:
-            yield "Tree", _tree(roles)
-        yield "Horizon", _horizon(recording, memory)
-        if len(findings.series) > 1:
-            yield "Series", _series(findings, *_per(recording))
-        if recording.series:
-            yield "Read", recording.manifest.read_as
-    if len(recording.manifest.exercised) > 1:
-        yield "Requests", _exercised(recording.manifest.exercised) or "none"
-    if findings.lifecycle and not (findings.error and recording.attempts is None):
-        yield from jobs.evidence(findings.lifecycle, from_log=recording.attempts is not None)
+def _growth(result: Result, memory: Memory) -> Iterator[Line]:
+    leak, cache = memory.leak, memory.cache
+    run = result.recording if isinstance(result.recording, Run) else None
+    for owner in (leak.owners if leak else cache.owners if cache else ())[:SHOWN_SITES]:
+        yield "Holder", heap.holder_line(owner)
+    for site in run.manifest.sites[:SHOWN_SITES] if run else ():
+        yield "Site", heap.site_lines(site, leak, not (run and run.has_jobs))
+    if leak:
+        yield "Rate", _leak(leak)
+        yield "Types", heap.types_line(leak)
+        yield "Routes", _routes(run.manifest.routes, leak) if run else ""
+    if cache:
+        yield "Ceiling", _cache(cache)
+
+
+def _of_memory(result: Result, memory: Memory) -> Iterator[Line]:
+    recording, findings = result
+    worst = f"{findings.series[0][0]} is the worst. " if len(findings.series) > 1 else ""
+    yield "Why", worst + paragraph(memory.reasons)
+    yield from _growth(result, memory)
+    if memory.saturation:
+        yield "Load", _saturation(memory.saturation)
+    if extent := findings.extent:
+        sizes = map(format_size, (extent.baseline, extent.peak, extent.last))
+        label = "Memory" if isinstance(recording, MemorySeries) else "RSS"
+        yield label, "{} at the start, {} at the peak, {} at the end".format(*sizes)
+    if isinstance(recording, Run):
+        yield "Capacity", _capacity(findings.capacity) if findings.capacity else ""
+        yield "Tree", _tree(recording)
+    yield "Horizon", _horizon(findings, memory)
+    if len(findings.series) > 1:
+        yield "Series", _series(findings)
+    if isinstance(recording, MemorySeries):
+        yield "Read", recording.read_as
+
+
+def _evidence(result: Result) -> Iterator[Line]:
+    recording, findings = result
+    yield "Error", paragraph(findings.error)
+    if findings.memory:
+        yield from _of_memory(result, findings.memory)
+    if isinstance(recording, Run) and len(recording.manifest.exercised) > 1:
+        yield "Requests", _requests(recording.manifest.exercised) or "none"
+    from_log = isinstance(recording, JobLog)
+    if findings.lifecycle and (from_log or not findings.error):
+        yield from jobs.evidence(findings.lifecycle, from_log)
     for gate in findings.gates:
-        if not gate.passed and (gate.name != "leak" or not memory):
+        if not gate.passed and (gate.name != "leak" or not findings.memory):
             yield "Failed", _gate(gate)
-    for notice in findings.notices:
+    for notice in notices(result):
         yield "Note", notice.message
+
+
+def evidence(result: Result) -> list[Line]:
+    """Labelled lines, the most telling first."""
+    return [line for line in _evidence(result) if line[1]]

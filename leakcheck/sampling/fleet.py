@@ -9,14 +9,15 @@ from leakcheck.model.errors import UsageError, WorkloadError
 from leakcheck.model.records import Counters, Reading
 from leakcheck.model.units import SIZES
 from leakcheck.sampling.prometheus import Labels, Prometheus, label_of
-from leakcheck.sampling.tree import ProcessTree
+
+SCRAPE_MARGIN = 1.1  # scrapes are not exactly on time
 
 
-class Fleet(ProcessTree):
+class Fleet:
     """Each series stands for a process."""
 
     def __init__(self, server: Prometheus, unit: str | None, interval: float) -> None:
-        super().__init__(0, with_root=False, linux=True)
+        self.delay = SCRAPE_MARGIN * interval
         if not (unit := unit or server.unit):
             raise UsageError("--query names no metric in bytes. Give its unit with --unit.")
         self._server, self._scale, self._interval = server, SIZES[unit], interval
@@ -30,6 +31,12 @@ class Fleet(ProcessTree):
     def describe(self, pid: int) -> tuple[str, str]:
         labels = list(self._numbers)[pid - 1]
         return label_of(tuple(pair for pair in labels if pair[0] != "__name__")), "member"
+
+    def end_period(self, *, loaded: bool) -> None:
+        """It has no files to watch."""
+
+    def limits(self, pid: int) -> dict[str, float]:
+        return {}
 
     def glance(self) -> tuple[int, float]:
         if time.monotonic() - self._read_at >= self._interval / 2:

@@ -1,6 +1,7 @@
 """What this machine or container allows."""
 
 import contextlib
+import functools
 import math
 import resource
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+ADDRESS_SPACE = 2**47
 CGROUPS = Path("/sys/fs/cgroup")
 # By the controller named in /proc/PID/cgroup: its folder, its limit and its usage.
 CGROUP_FILES = {
@@ -47,14 +49,32 @@ def default_stop(pid: int, in_use: int) -> float:
     return in_use + memory_limit_and_free(pid)[1] / 2
 
 
-def descriptor_limit(pid: int) -> float:
-    soft = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+def _soft_limit(pid: int, kind: int) -> float:
+    soft = resource.getrlimit(kind)[0]
     with contextlib.suppress(AttributeError, OSError):  # only Linux tells another process's limit
-        soft = resource.prlimit(pid, resource.RLIMIT_NOFILE)[0]
-    return 2**30 if soft == resource.RLIM_INFINITY else soft
+        soft = resource.prlimit(pid, kind)[0]
+    return math.inf if soft == resource.RLIM_INFINITY else soft
 
 
-def mapping_limit() -> float:
+@functools.cache
+def _kernel_limit(name: str) -> float:
     with contextlib.suppress(OSError):
-        return int(Path("/proc/sys/vm/max_map_count").read_text())
+        return int(Path("/proc/sys", name).read_text())
     return math.inf
+
+
+_memory_limit = functools.lru_cache(maxsize=1)(lambda pid: memory_limit_and_free(pid)[0])
+
+
+def of_process(pid: int) -> dict[str, float]:
+    """Read each time, since a workload may lower its own limits."""
+    tasks = min(_soft_limit(pid, resource.RLIMIT_NPROC), _kernel_limit("kernel/pid_max"))
+    limits = {
+        "memory": _memory_limit(pid),
+        "fds": _soft_limit(pid, resource.RLIMIT_NOFILE),
+        "virtual": min(_soft_limit(pid, resource.RLIMIT_AS), ADDRESS_SPACE),
+        "mappings": _kernel_limit("vm/max_map_count"),
+        "threads": tasks,
+        "processes": tasks,
+    }
+    return {name: limit for name, limit in limits.items() if math.isfinite(limit)}

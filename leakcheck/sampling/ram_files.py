@@ -141,6 +141,14 @@ class RamFiles:
             mount.claimed = sum(size for (where, _), size in sizes.items() if where == device)
         return sum(sizes.values()) + self._segments() + self._unclaimed(pids)
 
+    def limit(self) -> dict[str, float]:
+        """The size of the mount that holds most of them. A memfd has only the memory's limit."""
+        fullest = max(self._mounts.values(), key=lambda mount: mount.claimed, default=None)
+        if not (fullest and fullest.claimed):
+            return {}
+        space = os.statvfs(fullest.folder)
+        return {"ram_files": fullest.claimed + space.f_bavail * space.f_frsize}
+
     def accounts_for(self, file: FileId, deleted: bool) -> bool:
         """Whether a mapped file is counted here, or is not the tree's at all."""
         return file in self.counted or (file[0] in self._mounts and not deleted)

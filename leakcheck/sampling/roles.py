@@ -7,6 +7,7 @@ import psutil
 
 DRIVER = "playwright driver"
 BROWSER = "browser"
+OF_A_BROWSER = (DRIVER, BROWSER, "renderer", "gpu-process", "utility", "zygote", "helper")
 CHROMIUM_TYPE = re.compile(r" --type=([a-z-]+)")
 
 
@@ -19,7 +20,8 @@ def describe(pid: int, members: Collection[int]) -> tuple[str, str]:
             return name, DRIVER
         if "chrom" in name or "headless" in name:
             kind = CHROMIUM_TYPE.search(command)
-            return name, kind[1] if kind else "helper" if "crash" in name else BROWSER
+            role = kind[1] if kind else "helper" if "crash" in name else BROWSER
+            return name, role if role in OF_A_BROWSER else "helper"
         if not parent or parent.pid not in members:
             return name, "main"
         return name, "worker" if parent.exe() == process.exe() else "child"

@@ -10,7 +10,7 @@ import psutil
 
 from leakcheck.model.errors import WorkloadError
 from leakcheck.model.records import Counters, Reading
-from leakcheck.sampling import portable, procfs, roles
+from leakcheck.sampling import limits, portable, procfs, roles
 from leakcheck.sampling.ram_files import RamFiles
 
 MARK = "LEAKCHECK_TREE"
@@ -25,8 +25,14 @@ def total(readings: Iterable[Reading]) -> Reading:
     return Reading(*(sum(getattr(row, column.name) for row in rows) for column in fields(Reading)))
 
 
+def runs(pid: int) -> bool:
+    return bool((procfs if ON_LINUX else portable).runs(pid))
+
+
 class ProcessTree:
     """`mark` is the value of LEAKCHECK_TREE in its processes, by which orphans are known."""
+
+    delay = 0.0
 
     def __init__(
         self, root: int, *, with_root: bool, linux: bool = ON_LINUX, mark: str = ""
@@ -76,6 +82,12 @@ class ProcessTree:
         """These, and the children that they have from now on, are not measured."""
         self.pids()
         self._members -= set(pids)
+
+    def end_period(self, *, loaded: bool) -> None:
+        self.files.end_period(loaded=loaded)
+
+    def limits(self, pid: int) -> dict[str, float]:
+        return limits.of_process(pid) | self.files.limit()
 
     def running(self) -> list[int]:
         return [pid for pid in self.pids() if self._system.runs(pid)]

@@ -1,0 +1,1 @@
+"""Questions about the heap that only the process itself can answer. They only observe."""

@@ -1,0 +1,64 @@
+"""Calls back between the lines of the user's own code, on every thread."""
+
+import ctypes
+import sys
+import threading
+from _thread import get_ident
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from ..places import LIBRARY, OWN, Place, blame, distance, stack_of
+
+TRACE_FUNCTION = ctypes.PYFUNCTYPE(
+    ctypes.c_int, *[ctypes.c_void_p] * 2, ctypes.c_int, ctypes.c_void_p
+)
+_keep_alive: list[object] = []
+
+
+def hook_all_threads(kind: str, callback: Any) -> None:
+    """`kind` is trace or profile."""
+    if sys.version_info >= (3, 12):
+        getattr(threading, f"set{kind}_all_threads")(callback)
+        return
+    # Before 3.12 a thread can only hook itself, so each is given a hook that makes it do so.
+    getattr(threading, f"set{kind}")(callback)
+
+    def begin(*_: object) -> int:
+        getattr(sys, f"set{kind}")(callback)
+        return 0
+
+    hook = TRACE_FUNCTION(begin)
+    _keep_alive.append(hook)
+    api = ctypes.PyDLL(None)
+    for name in ("PyInterpreterState_Get", "PyInterpreterState_ThreadHead", "PyThreadState_Next"):
+        getattr(api, name).restype = ctypes.c_void_p
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(10)  # no thread may end while the list is walked
+    state = api.PyInterpreterState_ThreadHead(ctypes.c_void_p(api.PyInterpreterState_Get()))
+    while state:
+        api[f"_PyEval_Set{kind.title()}"](ctypes.c_void_p(state), hook, None)
+        state = api.PyThreadState_Next(ctypes.c_void_p(state))
+    sys.setswitchinterval(interval)
+
+
+class Stepper:
+    """`after(place)` is told which line has just run; None is code that is not followed."""
+
+    def __init__(self, after: Callable[[Place | None], None], into_libraries: bool) -> None:
+        self._after, self._depth = after, LIBRARY if into_libraries else OWN
+        self._running: dict[int, Place | None] = {}
+        self._active, self._previous = True, threading.gettrace()  # such as coverage's
+        hook_all_threads("trace", self._on_event)
+
+    def stop(self) -> None:
+        self._active = False
+        hook_all_threads("trace", self._previous)
+
+    def _on_event(self, frame: FrameType, event: str, _argument: object) -> Any:
+        if not self._active or distance(frame.f_code.co_filename) > self._depth:
+            return None
+        self._after(self._running.get(get_ident()))
+        place = blame(stack_of(frame.f_back if event == "return" else frame))
+        self._running[get_ident()] = place if place and distance(place[0]) <= self._depth else None
+        return self._on_event

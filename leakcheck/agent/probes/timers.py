@@ -1,0 +1,112 @@
+"""The program's own pending work: an event loop's timers, and sleeping tasks and threads."""
+
+import ast
+import gc
+import sys
+from collections.abc import Iterator
+from types import CoroutineType, FrameType
+from typing import Any, NamedTuple
+
+from ..clock import monotonic
+from ..places import INSTRUMENT, distance
+from .code import source_of
+from .paths import is_a
+
+
+class Timer(NamedTuple):
+    due: float  # on the monotonic clock
+    functions: set[str]  # that will go on, or be called
+    place: str
+
+
+def _place(frame: FrameType) -> str:
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def _is_handle(value: object) -> bool:
+    return type(value).__name__ == "TimerHandle"  # asyncio's, or uvloop's
+
+
+def _frames_of(coroutine: Any) -> Iterator[FrameType]:
+    while type(coroutine) is CoroutineType and coroutine.cr_frame:
+        yield coroutine.cr_frame
+        coroutine = coroutine.cr_await
+
+
+def _task_woken_by(handle: Any) -> Any:
+    for argument in gc.get_referents(*(e for e in gc.get_referents(handle) if type(e) is tuple)):
+        if type(argument).__name__ == "Future":
+            for callback, _ in argument._callbacks or ():
+                if hasattr(task := getattr(callback, "__self__", None), "get_coro"):
+                    return task
+    return None
+
+
+def _callback_of(handle: Any) -> Any:
+    return next((e for e in gc.get_referents(handle) if callable(e) and not is_a(e, type)), None)
+
+
+def timer_of(value: Any) -> Timer | None:
+    """Of a loop's handle, or a `threading.Timer`."""
+    if type(value) is getattr(sys.modules.get("threading"), "Timer", None):
+        callback, due = value.function, monotonic() + value.interval
+    elif _is_handle(value) and not value.cancelled():
+        if frames := list(_frames_of(task.get_coro())) if (task := _task_woken_by(value)) else []:
+            nearest = min(frames, key=lambda frame: distance(frame.f_code.co_filename))
+            return Timer(value.when(), {frame.f_code.co_name for frame in frames}, _place(nearest))
+        callback, due = _callback_of(value), value.when()
+    else:
+        return None
+    code, name = getattr(callback, "__code__", None), getattr(callback, "__name__", "")
+    return Timer(due, {name}, f"{code.co_filename}:{code.co_firstlineno}" if code else name)
+
+
+def sleeps_in_a_loop(handle: Any) -> bool:
+    """Such a task's timer ends nothing, as it will only set another."""
+    task = _task_woken_by(handle) if _is_handle(handle) else None
+    for frame in _frames_of(task.get_coro()) if task else ():
+        for node in ast.walk(ast.parse(source_of(frame.f_code.co_filename))):
+            if isinstance(node, ast.While) and node.lineno <= frame.f_lineno <= (
+                node.end_lineno or 0
+            ):
+                return True
+    return False
+
+
+def loop_of_task(handle: Any) -> Any:
+    task = _task_woken_by(handle) if _is_handle(handle) else None
+    return task and task.get_loop()
+
+
+def _stack(frame: FrameType | None) -> list[FrameType]:
+    return [frame, *_stack(frame.f_back)] if frame else []
+
+
+def pending(wakings: dict[int, float]) -> Iterator[Timer]:
+    """`wakings` has the time at which each sleeping thread wakes, by its id in the system."""
+    threads = sys.modules["threading"].enumerate() if "threading" in sys.modules else []
+    frames = sys._current_frames()
+    for thread in threads:
+        if thread.native_id in wakings and (stack := _stack(frames.get(thread.ident))):
+            nearest = min(stack, key=lambda frame: distance(frame.f_code.co_filename))
+            called = getattr(getattr(thread, "function", None), "__name__", "")
+            names = {called, *(frame.f_code.co_name for frame in stack)}
+            if distance(nearest.f_code.co_filename) != INSTRUMENT:
+                yield Timer(wakings[thread.native_id], names, _place(nearest))
+    greenlet = getattr(sys.modules.get("greenlet"), "greenlet", ())
+    if "asyncio" in sys.modules or greenlet:
+        everything = gc.get_objects()
+        kinds = {
+            k
+            for k in set(map(type, everything))
+            if k.__name__ == "TimerHandle" or issubclass(k, greenlet)
+        }
+        for each in (each for each in everything if type(each) in kinds):
+            if timer := timer_of(each):
+                yield timer
+            # gevent's timers are native, but its `sleep` still has its argument.
+            elif (stack := _stack(getattr(each, "gr_frame", None))) and (
+                delays := [f.f_locals.get("seconds") for f in stack if f.f_code.co_name == "sleep"]
+            ):
+                names = {frame.f_code.co_name for frame in stack}
+                yield Timer(monotonic() + (delays[0] or 0), names, _place(stack[-1]))

@@ -1,0 +1,1 @@
+"""The knee: the concurrency past which more workers only wait."""

@@ -1,0 +1,1 @@
+"""The one judge of memory: readings, split at restarts, estimated, and decided."""

@@ -1,0 +1,258 @@
+"""From the verdicts on a target's gauges, and the heap's evidence, to its one memory finding."""
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from leakcheck.analysis.memory.policy import (
+    FINEST_RATE,
+    MATERIAL,
+    ORDINARY_SWING,
+    SAME_PACE,
+    SIGMAS,
+    SPILL,
+    Policy,
+)
+from leakcheck.analysis.memory.terms import Term
+from leakcheck.analysis.memory.verdict import GaugeVerdict
+from leakcheck.model.evidence import Nature, Owner
+from leakcheck.model.findings import Cache, Curve, Leak, Memory, Rate, Saturation, Verdict
+from leakcheck.model.reasons import Reason, Why, because
+from leakcheck.model.units import HOUR
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known beside the readings that were judged."""
+
+    owners: tuple[Owner, ...] = ()
+    resident: GaugeVerdict | None = None  # all of the memory that counts against the limit
+    jobs_per_second: float | None = None  # under load; production has no pauses for readings
+    doubts: tuple[Reason, ...] = ()  # that stand in the way of any pass
+    headroom: dict[str, float] = field(default_factory=dict)  # to each limit
+
+
+def _total(rates: Iterable[Rate]) -> Rate:
+    return functools.reduce(operator.add, rates)
+
+
+def _rate(judged: GaugeVerdict, amount: float, evidence: Evidence) -> Rate:
+    jobs, seconds = judged.extent("jobs"), judged.extent("time")
+    amount = max(0.0, amount) * judged.readings.copies
+    if jobs and evidence.jobs_per_second and judged.driver != "time":
+        seconds = jobs / evidence.jobs_per_second
+    return Rate(amount / jobs if jobs else None, amount / seconds * HOUR if seconds else None)
+
+
+def _rates(verdicts: Sequence[GaugeVerdict], evidence: Evidence) -> list[Rate]:
+    """The rate, and the two ends of its interval."""
+    each = [
+        [_rate(v, amount, evidence) for amount in (v.growth.amount, *v.growth.interval)]
+        for v in verdicts
+        if v.growth
+    ]
+    return [_total(column) for column in zip(*each, strict=True)]
+
+
+def owners_rate(owner: Owner, evidence: Evidence, timed: bool = False) -> Rate:
+    per_job, pace = owner.bytes_per_job, evidence.jobs_per_second
+    per_second = per_job * pace if per_job and pace and not timed else owner.bytes_per_second
+    return Rate(per_job, per_second * HOUR)
+
+
+def _is_sharp(judged: GaugeVerdict) -> bool:
+    growth = judged.growth
+    return bool(growth and judged.rising and np.ptp(growth.interval) < SAME_PACE * growth.amount)
+
+
+def _memory_rates(
+    rising: Sequence[GaugeVerdict], proved: Sequence[Owner], evidence: Evidence
+) -> list[Rate]:
+    memory = [v for v in rising if v.readings.gauge.resource == "memory"]
+    in_use = [v for v in memory if v.readings.gauge.in_use] or memory[:1]
+    counted = _rates(in_use, evidence)
+    # The curve has more readings than the censuses, but a noisy neighbour can spoil it.
+    if proved and not (in_use and all(map(_is_sharp, in_use))):
+        owned = _total(owners_rate(owner, evidence) for owner in proved)
+        counted = [owned, owned.times(1 - SAME_PACE), owned.times(1 + SAME_PACE)]
+    # What reaches the limit is what is resident, and an allocation need not be.
+    if (resident := evidence.resident) and (_is_sharp(resident) or not counted):
+        in_ram = _rates([resident], evidence)
+        differs = not counted or abs(in_ram[0].value / counted[0].value - 1) > SAME_PACE
+        if in_ram and differs and (not memory or memory[0].readings.gauge.column != "virtual"):
+            return in_ram
+    return counted or [Rate(0, 0)] * 3
+
+
+def _leak(rising: Sequence[GaugeVerdict], proved: Sequence[Owner], evidence: Evidence) -> Leak:
+    rate, low, high = _memory_rates(rising, proved, evidence)
+    leak = Leak("memory", "live", rate, rate, (low, high))
+    paces = {"memory": rate}
+    if rising:
+        first, gauge = rising[0], rising[0].readings.gauge
+        for judged in rising:
+            paces[judged.readings.gauge.column] = _rates([judged], evidence)[0]
+        if gauge.column == "virtual":
+            del paces["memory"]
+        jobs = first.readings.jobs
+        leak = replace(
+            leak,
+            resource=gauge.resource,
+            gauge=gauge.column,
+            amount=rate if gauge.resource == "memory" else paces[gauge.column],
+            driver=first.driver,
+            since_job=None if jobs is None or not first.growth else jobs[first.growth.window[0]],
+            recycled=first.restarts and first.readings.settled,
+        )
+    times_left = [
+        max(0.0, evidence.headroom[name]) / pace.per_hour * HOUR
+        for name, pace in paces.items()
+        if pace.per_hour and name in evidence.headroom and not leak.recycled
+    ]
+    suspects = [o for o in evidence.owners if o.nature == Nature.UNEXPLAINED and o.grows]
+    return replace(
+        leak,
+        seconds_to_limit=min(times_left, default=None),
+        evidence=str(proved[0].nature) if proved else "trend",
+        owners=tuple(sorted((*proved, *suspects), key=lambda owner: -owner.bytes_per_second)),
+    )
+
+
+def _proved(evidence: Evidence, policy: Policy, under_the_bound: bool) -> list[Owner]:
+    """A documented bound may be that of a holder whose limit the census did not find."""
+    owners = [o for o in evidence.owners if o.nature.leaks]
+    owners = [o for o in owners if o.nature == Nature.LOST or not under_the_bound]
+    if owners and (limit := policy.max_leak):
+        rate = _total(owners_rate(owner, evidence) for owner in owners)
+        measured = (rate.per_job if limit.per == "job" else rate.per_hour) or 0
+        return owners if measured > limit.bytes * (1 + SAME_PACE) else []
+    return owners
+
+
+def _cache(verdicts: Sequence[GaugeVerdict], evidence: Evidence, policy: Policy) -> Cache | None:
+    stays = top = 0.0
+    for judged in (v for v in verdicts if v.readings.gauge.may_be_cache and v.growth):
+        readings, material = judged.readings, judged.readings.gauge.leeway
+        late = readings.values[judged.life.floor[len(judged.life.floor) // 2] :]
+        # A cache's ceiling is the top of its saw, which only settled readings show.
+        highest = max(judged.kept, late.max() - readings.values[0] if readings.settled else 0)
+        workers = 0 if readings.load is None or not readings.settled else readings.load.max()
+        if highest > material * (1 + workers / 32) or not readings.settled:
+            stays += max(
+                judged.kept, np.median(late) - readings.values[0] if readings.settled else 0
+            )
+            top += highest
+    bounded = tuple(owner for owner in evidence.owners if owner.ceiling)
+    ceilings = sum(max(0, (o.ceiling or 0) - min(o.weights.values())) for o in bounded)
+    bound = policy.cache_bound
+    fds = sum(o.latest.fds * (o.ceiling or 0) / max(1, o.latest.bytes) for o in bounded)
+    if stays + ceilings < min(MATERIAL, bound or MATERIAL) and top <= (bound or np.inf) and not fds:
+        return None
+    to_come = sum((o.ceiling or 0) - max(o.weights.values()) for o in bounded)
+    largest = tuple(sorted(bounded, key=lambda owner: -(owner.ceiling or 0)))
+    return Cache(int(top + ceilings), bound, to_come > SPILL * ceilings, largest, int(fds))
+
+
+def _saturation(judged: GaugeVerdict) -> Saturation | None:
+    load, growth = judged.readings.load, judged.growth
+    if load is None or not growth or judged.readings.settled:
+        return None
+    by_load = growth.parts[Term.LOAD]
+    swing = by_load[load[growth.window].argmax()] - by_load[load[growth.window].argmin()]
+    if swing <= max(ORDINARY_SWING, SIGMAS * growth.scatter):
+        return None
+    each = swing / np.ptp(load[growth.window])
+    return Saturation("load", int(each * np.ptp(load)), round(load.max()), each, None)
+
+
+def curve(judged: GaugeVerdict) -> Curve:
+    readings, floor = judged.readings, judged.life.floor
+    fitted = np.full(len(floor), np.nan)
+    if judged.growth:
+        fitted[-len(judged.growth.window) :] = judged.growth.fitted
+    return Curve(readings, floor, fitted)
+
+
+def _resolution(verdicts: Iterable[GaugeVerdict], evidence: Evidence, policy: Policy) -> Rate:
+    rates = [
+        _rate(v, v.hidden, evidence) for v in verdicts if v.readings.gauge.resource == "memory"
+    ]
+    coarsest = max(rates, key=lambda rate: rate.value)
+    fine = coarsest.per_job and coarsest.per_job < FINEST_RATE and not policy.max_leak
+    return coarsest.times(FINEST_RATE / coarsest.value) if fine else coarsest
+
+
+def _passing(verdicts: Sequence[GaugeVerdict], evidence: Evidence, policy: Policy) -> Memory:
+    in_use = [v for v in verdicts if v.readings.gauge.in_use]
+    leading = max(in_use, key=lambda v: (v.rising, v.readings.gauge.may_be_cache, v.kept))
+    tolerated = [v for v in verdicts if v.rising]
+    cache = None if tolerated else _cache(verdicts, evidence, policy)
+    saturation = _saturation(leading)
+    bounded = any(owner.ceiling for owner in evidence.owners) and cache
+    return Memory(
+        Verdict.CACHE if cache else Verdict.SATURATION if saturation else Verdict.STABLE,
+        (because(Why.ALL_BOUNDED),) if bounded else leading.reasons,
+        tolerated=_leak(tolerated, (), evidence) if tolerated else None,
+        cache=cache,
+        saturation=saturation,
+        resolution=_resolution(in_use, evidence, policy),
+        rss_resolution=_resolution(
+            (v for v in verdicts if v.readings.gauge.column != "virtual"), evidence, policy
+        ),
+        curves=(curve(leading),),
+    )
+
+
+def conclude(verdicts: Sequence[GaugeVerdict], evidence: Evidence, policy: Policy) -> Memory:
+    """The worst wins. Verdicts come in the order of their gauges, causes before effects."""
+    deciding = [v for v in verdicts if v.decides] or list(verdicts)
+    leaking = [v for v in deciding if v.verdict == Verdict.LEAK]
+    rising = leaking or [v for v in deciding if v.rising and not v.passes]
+    grown = sum(
+        v.readings.values.max() - v.readings.values[0]
+        for v in deciding
+        if v.readings.gauge.may_be_cache
+    )
+    covered = bool(policy.cache_bound and grown <= policy.cache_bound and not policy.at_limit)
+    proved = _proved(evidence, policy, covered)
+    shown = (
+        rising
+        or [v for v in deciding if not v.passes]
+        or [v for v in deciding if v.readings.gauge.may_be_cache]
+    )[0]
+    reasons = [reason for judged in leaking[:1] for reason in judged.reasons]
+    found = Memory(
+        Verdict.INCONCLUSIVE, (), rising=bool(rising), decides=shown.decides, curves=(curve(shown),)
+    )
+    if leaking or proved:
+        if not proved and covered and leaking[0].readings.gauge.resource == "memory":
+            return replace(
+                found, reasons=(*reasons, because(Why.UNDER_THE_BOUND, bound=policy.cache_bound))
+            )
+        if not (proved or policy.final):
+            return replace(found, reasons=(*reasons, because(Why.CUT_SHORT)))
+        counted = leaking or [v for v in rising if v.readings.gauge.column == "live" and v.growth]
+        leak = _leak(counted, proved, evidence)
+        reasons += [because(Why[leak.evidence.upper()])] if proved else []
+        reasons += [because(Why.FOLLOWS_THE_CLOCK)] * (leak.driver == "time")
+        return replace(found, verdict=Verdict.LEAK, reasons=tuple(reasons), leak=leak, rising=True)
+    if not shown.passes:
+        gauge = shown.readings.gauge
+        named = (replace(each, values={"gauge": gauge, **each.values}) for each in shown.reasons)
+        return replace(found, reasons=(*named, *evidence.doubts))
+    suspects = [
+        o for o in evidence.owners if o.nature == Nature.UNEXPLAINED and o.grows and o.lately
+    ]
+    if doubts := (
+        *evidence.doubts,
+        *(
+            because(Why.STILL_GROWS, path=o.latest.path)
+            for o in suspects[:1]
+            if not policy.max_leak
+        ),
+    ):
+        return replace(found, reasons=doubts, rising=bool(suspects))
+    return _passing(deciding, evidence, policy)

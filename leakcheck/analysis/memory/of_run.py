@@ -1,0 +1,157 @@
+"""A run's or a watch's tables as readings: the tree's own gauges, and each kind of process's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from leakcheck.analysis.columns import column
+from leakcheck.analysis.memory.policy import (
+    MATERIAL,
+    MOSTLY,
+    OF_A_RUNTIME,
+    OF_A_TREE,
+    RESIDENT,
+    SPILL,
+    TAIL,
+)
+from leakcheck.model.evidence import Owner
+from leakcheck.model.readings import Falls, Floats, Gauge, Indices, Readings
+from leakcheck.model.records import Phase
+from leakcheck.recording import Run
+
+COUNTS = ("rss", "live", "uncounted", "page_heap", "playwright_objects")
+
+
+def _after_start_up(samples: pd.DataFrame) -> int:
+    """A program has started once its memory rises at a small part of its pace so far."""
+    rss, time = column(samples, "rss"), column(samples, "time")
+    calm = np.flatnonzero(np.diff(rss) / np.diff(time) < TAIL * rss[:-1] / time[:-1])
+    return int(calm[0]) if len(calm) and time[calm[0]] < MOSTLY * time[-1] else 0
+
+
+def baseline_of(run: Run) -> int:
+    return _after_start_up(run.samples) if run.manifest.launched and not run.has_jobs else 0
+
+
+def _judged_rows(run: Run) -> Indices:
+    """The baseline, then each reading that is drained and past any warm-up."""
+    samples, first = run.samples, baseline_of(run)
+    usable = samples["settled"].to_numpy() & (samples["phase"].to_numpy() != Phase.WARMUP)
+    if run.has_jobs:
+        usable &= np.diff(column(samples, "jobs"), append=np.inf) > 0
+    return np.append(first, np.flatnonzero(usable[first + 1 :]) + first + 1)
+
+
+class RunReadings:
+    def __init__(self, run: Run, owners: Sequence[Owner]) -> None:
+        self._run, self._explained = run, [o for o in owners if o.nature.is_explained]
+        self._rows = _judged_rows(run)
+        samples, time = run.samples, column(run.samples, "time")
+        self._whole = Readings(
+            "",
+            RESIDENT,
+            column(samples, "rss") + column(samples, "ram_files"),
+            time,
+            column(samples, "jobs") if run.has_jobs else None,
+            load=column(samples, "concurrency") if run.has_jobs else None,
+            cpu=None if run.has_jobs else column(samples, "cpu"),
+            falls=Falls.COLLECTIONS,  # each process is known by its id
+            settled=run.has_jobs,
+        )
+        weighed = np.isin(time, [census.time for census in run.manifest.censuses])
+        # While bounded owners are weighed, what is judged is the remainder at those readings.
+        self.by_remainder = bool(self._explained and weighed[self._rows[-1]])
+        if self.by_remainder:
+            self._rows = self._rows[weighed[self._rows]]
+
+    def _weight(self, role: str | None = None) -> Floats:
+        total = np.zeros(len(self._whole))
+        for owner in self._explained if self.by_remainder else ():
+            if role is None or owner.latest.role in (role, ""):
+                total += np.interp(self._whole.clock, [*owner.weights], [*owner.weights.values()])
+        return total
+
+    @property
+    def resident(self) -> Readings:
+        return replace(self._whole, values=self._whole.values - self._weight()).take(self._rows)
+
+    def _of_the_tree(self) -> Iterator[Readings]:
+        for gauge in OF_A_TREE:
+            values, excused = column(self._run.samples, gauge.column), None
+            if gauge.column == "virtual":
+                excused = self._weight() / MOSTLY
+            elif gauge.column == "fds" and self.by_remainder:
+                share = sum(o.latest.fds for o in self._explained) / max(1, self._weight()[-1])
+                excused = self._weight() * share * (1 + TAIL)
+            yield replace(self._whole, gauge=gauge, values=values, excused=excused, settled=True)
+
+    def _gauge(self, gauge: Gauge, counts: dict[str, Floats], weight: Floats) -> Readings:
+        whole, work = self._whole, self._whole.exposure + counts["playwright_objects"]
+        values, excused = counts.get(gauge.column), gauge.drift * work
+        if values is None:  # freed memory stays resident up to the most that was ever live
+            values = (
+                counts["rss"] - np.maximum.accumulate(counts["live"]) - counts["uncounted"]
+            ).clip(0)
+        if gauge.column == "live":
+            values = values - weight
+        elif counts["live"].any():
+            # Pages that were allocated earlier turn resident as they are touched.
+            touched = np.minimum(values, max(0, values[self._rows[0]]))
+            grown = np.maximum.accumulate(weight - weight[self._rows[0]]).clip(0)
+            excused = excused + touched + SPILL * grown + grown.clip(max=MATERIAL)
+        return replace(whole, gauge=gauge, values=values, excused=excused)
+
+    def _of_processes(self) -> Iterator[Readings]:
+        table = self._run.processes
+        at = np.searchsorted(self._whole.clock, column(table, "time")).clip(
+            max=len(self._whole) - 1
+        )
+        pids, counts = table["pid"].to_numpy(), {name: column(table, name) for name in COUNTS}
+        runtimes, roles = table["runtime"].to_numpy(), table["role"].to_numpy()
+        kinds: dict[tuple[str, str], list[Indices]] = {}
+        order = np.argsort(pids, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(pids[order])) + 1) if len(order) else ():
+            kinds.setdefault((runtimes[rows[-1]], roles[rows[-1]]), []).append(rows)
+        for (runtime, role), members in kinds.items():
+            gauges, weight = OF_A_RUNTIME[runtime], self._weight(role)
+            ended = [rows for rows in members if at[rows[-1]] < len(self._whole) - 1]
+            # Workers that are replaced are judged by their lives, as their sum would stay level.
+            replaced = ended and not any(gauge.drift for gauge in gauges)
+            parts = []
+            for rows in members if replaced else [np.concatenate(members)]:
+                sums = {
+                    n: np.bincount(at[rows], v[rows], len(self._whole)).astype(float)
+                    for n, v in counts.items()
+                }
+                seen = np.intersect1d(
+                    at[rows[:-1] if any(rows is e for e in ended) else rows], self._rows
+                )
+                shared = np.zeros(len(weight)) if replaced else weight
+                parts.append([self._gauge(gauge, sums, shared).take(seen) for gauge in gauges])
+            alike = float(np.median(np.bincount(at[np.concatenate(members)]))) if replaced else 1
+            for lives in zip(*parts, strict=True):
+                if sum(map(len, lives)):
+                    yield replace(_end_to_end(lives), name=role, copies=max(1, alike))
+
+    def __iter__(self) -> Iterator[Readings]:
+        tree = [each.take(self._rows) for each in self._of_the_tree()]
+        # Handles come first, since leaked ones hold memory too. Address space is only a symptom.
+        return iter([*tree[:-1], *sorted(self._of_processes(), key=_rank), tree[-1]])
+
+
+def _rank(readings: Readings) -> int:
+    return ("page_heap", "live", "uncounted", "unused").index(readings.gauge.column)
+
+
+def _end_to_end(lives: Sequence[Readings]) -> Readings:
+    if len(lives) == 1:
+        return lives[0]
+    arrays = {
+        name: np.concatenate([getattr(life, name) for life in lives])
+        for name, value in vars(lives[0]).items()
+        if isinstance(value, np.ndarray)
+    }
+    numbers = np.repeat(np.arange(len(lives), dtype=float), [len(life) for life in lives])
+    return replace(lives[0], life=numbers, **arrays)  # type: ignore[arg-type]

@@ -1,0 +1,222 @@
+"""What the heap's censuses say of each owner of growth."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from leakcheck.analysis.memory.policy import (
+    CENSUSES,
+    COUNTED,
+    FULL,
+    KEYS_SECONDS,
+    MOSTLY,
+    SAME_PACE,
+    SIGMAS,
+)
+from leakcheck.model.evidence import Census, Holding, Nature, Owner, Trimming
+from leakcheck.model.readings import Floats
+
+CLOCK_UNITS = np.array([1, 1e3, 1e6, 1e9])
+Ceiling = tuple[float, str, Nature]  # its bytes, and where it is set
+
+
+class History:
+    """One holding, from the census before it was first seen."""
+
+    def __init__(self, before: Census, seen: list[tuple[Census, Holding]]) -> None:
+        self.censuses, self.holdings = [c for c, _ in seen], [h for _, h in seen]
+        self.latest, first = self.holdings[-1], self.holdings[0]
+        self.time, self.jobs = (
+            np.array([getattr(each, name) for each in (before, *self.censuses)], float)
+            for name in ("time", "jobs")
+        )
+        self.bytes = np.cumsum([first.bytes - first.gained, *(h.gained for h in self.holdings)])
+        self.entries = np.array([np.nan, *(h.entries for h in self.holdings)], float)
+        # Entries are exact, where bytes jump as a table resizes.
+        counted = self.entries[-1] > np.nanmin(self.entries, initial=np.inf)
+        self.size = self.entries if counted else self.bytes
+        self.known = np.flatnonzero(np.isfinite(self.size))
+
+    def rate(self, values: Floats, along: Floats) -> float | None:
+        at = np.flatnonzero(np.isfinite(values))
+        span = np.ptp(along[at]) if len(at) else 0
+        return float(values[at[-1]] - values[at[0]]) / span if span else None
+
+    def paces(self, along: Floats) -> tuple[float, float, float]:
+        """In the earlier half and in the later, and how many entries or bytes that rests on."""
+        size, x = self.size[self.known], along[self.known]
+        middle = int(np.clip(np.searchsorted(x, (x[0] + x[-1]) / 2), 1, len(x) - 2))
+        early, late = np.diff(size[[0, middle, -1]]) / np.diff(x[[0, middle, -1]]).clip(1e-9)
+        return (
+            float(early),
+            float(late),
+            float(min(size[middle] - size[0], size[-1] - size[middle])),
+        )
+
+    @property
+    def grows(self) -> bool:
+        gains = np.diff(self.bytes if self.size is self.bytes else np.append(0, self.size[1:]))
+        return bool(
+            (gains > 0).sum() >= CENSUSES
+            and gains.min() >= 0
+            and self.bytes[-1] - self.bytes[0] > COUNTED.tolerance
+        )
+
+    def keeps_its_pace(self, within: float) -> bool:
+        paces = (self.paces(along) for along in (self.jobs, self.time))
+        return any(late >= (1 - within) * early > 0 for early, late, _ in paces)
+
+
+def _declared(history: History) -> list[Ceiling]:
+    sized = [h for h in history.holdings if h.capacity and h.entries]
+    if not sized:
+        return []
+    fullest = max(sized, key=lambda holding: holding.entries or 0)
+    assert fullest.capacity and fullest.entries
+    # What it weighed while empty is not multiplied.
+    added = history.rate(
+        np.where(np.isnan(history.entries), np.nan, history.bytes), history.entries
+    )
+    each = added if added and added > 0 else fullest.bytes / fullest.entries
+    room = fullest.capacity - fullest.entries
+    return [(fullest.bytes + each * room, fullest.bound_by, Nature.BOUNDED)]
+
+
+def _guarded(history: History, per_second: float) -> list[Ceiling]:
+    """A guard whose sides draw nearer in step with the clock, or with the holder's own size."""
+    ceilings = []
+    for place in {guard.place for holding in history.holdings for guard in holding.guards}:
+        seen = [
+            (guard.gap, guard.seconds, holding.bytes, size)
+            for holding, size in zip(history.holdings, history.size[1:], strict=True)
+            for guard in holding.guards
+            if guard.place == place
+        ]
+        gaps, seconds, weights, sizes = np.array(seen).T
+        # It may have fired since, and begun again.
+        for end in range(len(gaps), CENSUSES - 1, -1):
+            last = slice(end - CENSUSES, end)
+            closed, grown = -np.diff(gaps[last]), np.diff(sizes[last])
+            if (closed <= 0).any() or (grown <= 0).any():
+                continue
+            speeds = (closed / np.diff(seconds[last]))[:, None] / CLOCK_UNITS
+            if (ticking := (abs(speeds - 1) < SAME_PACE / 2).all(axis=0)).any():
+                waited = seconds[end - 1] + gaps[end - 1] / CLOCK_UNITS[ticking][0]
+                ceilings.append((per_second * waited, place.rpartition(":")[0], Nature.BOUNDED))
+            elif np.ptp(closed / grown) < MOSTLY * (closed / grown).mean():
+                to_come = gaps[end - 1] * grown.sum() / closed.sum() / sizes[end - 1]
+                ceilings.append(
+                    (weights[end - 1] * (1 + to_come), place.rpartition(":")[0], Nature.BOUNDED)
+                )
+            else:
+                continue
+            break
+    return ceilings
+
+
+def _finite_keys(history: History) -> list[Ceiling]:
+    """Where keys recur, the pace falls in a line with the entries, to 0 when all are in."""
+    at = history.known
+    if history.size is history.bytes or len(at) < 2 * CENSUSES:
+        return []
+    entries, jobs = history.entries[at], np.diff(history.jobs[at]).clip(1)
+    paces, middles = np.diff(entries) / jobs, (entries[1:] + entries[:-1]) / 2
+    ends = []
+    for part in (slice(None), slice(len(paces) // 3, None)):
+        if len(paces[part]) <= CENSUSES or not np.ptp(middles[part]):
+            return []
+        (slope, start), spread = np.polyfit(
+            middles[part], paces[part], 1, w=jobs[part] ** 0.5, cov=True
+        )
+        if slope + SIGMAS * spread[0, 0] ** 0.5 >= 0:
+            return []
+        ends.append(-start / slope)
+    if abs(ends[1] / ends[0] - 1) > SAME_PACE:
+        return []
+    return [(history.bytes[-1] * max(1, ends[0] / entries[-1]), "", Nature.BOUNDED)]
+
+
+def _is_held(history: History, final: bool) -> bool:
+    trimming, rested = history.latest.trimming, any(each.rested for each in history.censuses)
+    if not history.grows or trimming not in (Trimming.NOTHING, *[Trimming.BY_KEY] * rested):
+        return False
+    earlier = {g.place: g.gap for holding in history.holdings[-2:-1] for g in holding.guards}
+    if any(guard.gap < earlier.get(guard.place, 0) for guard in history.latest.guards):
+        return False
+    if not history.latest.keyed or final:
+        return history.keeps_its_pace(SAME_PACE)
+    # A key that recurs would show as a shortfall, however small, in an otherwise even pace.
+    even = history.keeps_its_pace(SIGMAS / max(history.paces(history.jobs)[2], 1 / FULL))
+    return even and bool(np.ptp(history.time) >= KEYS_SECONDS)
+
+
+def _owner(history: History, jobs_per_second: float | None, final: bool) -> Owner:
+    latest, rate = history.latest, history.rate
+    per_job, per_second = rate(history.bytes, history.jobs), rate(history.bytes, history.time) or 0
+    # Production has no pauses for readings.
+    under_load = per_job * jobs_per_second if per_job and jobs_per_second else per_second
+    owner = Owner(
+        latest,
+        Nature.UNEXPLAINED,
+        per_job,
+        per_second,
+        rate(history.entries, history.jobs),
+        rate(history.entries, history.time),
+        weights=dict(zip(history.time, history.bytes, strict=True)),
+        grows=history.grows,
+    )
+    if latest.lost:
+        lost = history.grows and history.keeps_its_pace(MOSTLY)
+        return replace(owner, nature=Nature.LOST) if lost else owner
+    ceilings = _declared(history) + _guarded(history, under_load)
+    if delays := [(h.delay, h.bound_by) for h in history.holdings if h.delay]:
+        ceilings.append((under_load * max(delays)[0], max(delays)[1], Nature.TIMED))
+    # A sweep that has come and taken nothing out bounds nothing.
+    first = next((h for h in history.holdings if h.due), None)
+    if first and first.due and not (history.grows and history.time[-1] > first.due):
+        ceilings.append((under_load * first.due, first.bound_by, Nature.TIMED))
+    if not ceilings and latest.keyed:
+        ceilings = _finite_keys(history)
+    # A ceiling that the holder has outgrown was none.
+    if standing := [c for c in ceilings if history.bytes[-1] - history.bytes[0] < c[0] / MOSTLY]:
+        ceiling, place, nature = min(standing)
+        return replace(
+            owner, nature=nature, ceiling=max(ceiling, history.bytes.max()), bound_by=place
+        )
+    if latest.trimming == Trimming.FOLLOWS:
+        return replace(owner, nature=Nature.FOLLOWS)
+    if any(
+        c.draining and h.gained < 0 for c, h in zip(history.censuses, history.holdings, strict=True)
+    ):
+        return replace(owner, nature=Nature.QUEUED)
+    return replace(owner, nature=Nature.HELD) if _is_held(history, final) else owner
+
+
+def _beside(owner: Owner, others: Sequence[Owner]) -> Owner:
+    """Entries that are removed by key may be removed by whatever holds as many, when it lets go."""
+    if owner.latest.trimming != Trimming.BY_KEY or owner.nature.is_explained:
+        return owner
+    pace = owner.entries_per_second or 0
+    twins = [o for o in others if abs((o.entries_per_second or 0) - pace) < SAME_PACE * pace]
+    twins = [o for o in twins if o.latest.trimming == Trimming.UNKNOWN and not o.latest.lost]
+    if any(twin.nature in (Nature.TIMED, Nature.QUEUED) for twin in twins):
+        return replace(owner, nature=Nature.FOLLOWS)
+    return replace(owner, nature=Nature.UNEXPLAINED) if twins else owner
+
+
+def owners_of(
+    censuses: Sequence[Census], jobs_per_second: float | None, final: bool
+) -> tuple[Owner, ...]:
+    """Fastest first."""
+    seen: dict[tuple[str, str], tuple[Census, list[tuple[Census, Holding]]]] = {}
+    for before, census in zip([*censuses[:1], *censuses], censuses, strict=False):
+        for holding in census.holdings:
+            key = holding.role, holding.path
+            seen.setdefault(key, (before, []))[1].append((census, holding))
+    owners = [_owner(History(*each), jobs_per_second, final) for each in seen.values()]
+    return tuple(
+        sorted(
+            (_beside(each, owners) for each in owners), key=lambda owner: -owner.bytes_per_second
+        )
+    )

@@ -1,0 +1,174 @@
+"""The findings of a run or a watch, live or saved."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leakcheck.analysis import gates
+from leakcheck.analysis.capacity.steps import find_capacity
+from leakcheck.analysis.jobs import delivery, lifecycle
+from leakcheck.analysis.memory.finding import Evidence, conclude
+from leakcheck.analysis.memory.lives import judge_readings
+from leakcheck.analysis.memory.of_run import RunReadings, baseline_of
+from leakcheck.analysis.memory.owners import owners_of
+from leakcheck.analysis.memory.policy import LEAST_JOBS, Policy
+from leakcheck.analysis.memory.saturation import allocator_notes, find_saturation
+from leakcheck.analysis.memory.verdict import GaugeVerdict
+from leakcheck.model.evidence import Nature, Owner
+from leakcheck.model.findings import Capacity, Extent, Findings, Leak, Memory, Rate, Verdict
+from leakcheck.model.reasons import Reason, Why, because
+from leakcheck.model.records import Ending
+from leakcheck.model.units import HOUR
+from leakcheck.recording import Run
+
+SHOWN_TYPES = 10
+
+
+@dataclass(frozen=True)
+class Look:
+    """A run's memory so far."""
+
+    memory: Memory
+    gauges: list[GaugeVerdict]
+    owners: tuple[Owner, ...]
+
+
+def least_jobs(run: Run) -> int:
+    return run.profile.load.min_jobs or LEAST_JOBS
+
+
+def _doubts(run: Run, owners: tuple[Owner, ...]) -> Iterator[Reason]:
+    last = run.samples.iloc[-1]
+    if run.has_jobs and last["jobs"] < least_jobs(run):
+        yield because(Why.TOO_FEW_JOBS, jobs=last["jobs"], needed=least_jobs(run))
+    if idle := [f"{p.kind} {p.name}" for p in run.manifest.exercised if not p.completed]:
+        yield because(Why.NEVER_RAN, parts=idle)
+    if not run.samples["settled"].iloc[-2:].any() and not any(
+        owner.nature == Nature.QUEUED for owner in owners
+    ):
+        yield because(Why.STILL_DRAINING)
+
+
+def look(run: Run, ending: Ending | None) -> Look:
+    """With no ending, the run goes on, and only the heap's evidence can prove a leak."""
+    final, last = ending not in (None, Ending.INTERRUPTED), run.samples.iloc[-1]
+    pace = delivery.jobs_per_second(run.samples)
+    owners = owners_of(run.manifest.censuses, pace, final and ending != Ending.DECIDED)
+    readings, profile = RunReadings(run, owners), run.profile
+    every = list(readings)
+    at_limit = ending == Ending.LIMIT
+    policy = Policy(profile.gates.max_leak, profile.cache_bound, final, at_limit, len(every))
+    verdicts = [judge_readings(each, policy)[0] for each in every]
+    # A process that came and went says nothing, and the tree as a whole has to.
+    verdicts = [
+        v
+        if v.readings.name and len(v.readings) < len(readings.resident)
+        else replace(v, decides=True)
+        for v in verdicts
+    ]
+    used = {**last.to_dict(), "memory": last["rss"] + last["ram_files"]}
+    doubts = tuple(_doubts(run, owners))
+    evidence = Evidence(
+        owners,
+        judge_readings(readings.resident, policy)[0] if final else None,
+        pace,
+        doubts,
+        {name: limit - used[name] for name, limit in run.manifest.limits.items()},
+    )
+    memory = conclude(verdicts, evidence, policy)
+    # A backlog is judged only once it has drained, and a trend only over enough jobs.
+    unproved = [each for each in doubts if each.why == Why.TOO_FEW_JOBS and not at_limit]
+    unproved += [] if last["settled"] else [because(Why.STILL_DRAINING)]
+    if memory.leak and memory.leak.evidence == "trend" and unproved:
+        memory = replace(memory, verdict=Verdict.INCONCLUSIVE, leak=None, reasons=tuple(unproved))
+    return Look(memory, verdicts, owners)
+
+
+def _with_types(run: Run, leak: Leak) -> Leak:
+    """Those that grew from the first census to the last."""
+    if len(censuses := run.manifest.censuses) < 2:
+        return leak
+    counts, sizes = Counter[str](), Counter[str]()
+    for each in (each for census in censuses[1:] for each in census.types):
+        counts.update({each.name: each.count})
+        sizes.update({each.name: each.bytes})
+    jobs, seconds = censuses[-1].jobs - censuses[0].jobs, censuses[-1].time - censuses[0].time
+    unit = Rate(1 / jobs if jobs else None, HOUR / seconds)
+    largest = (+sizes).most_common(SHOWN_TYPES)
+    types = ((name, unit.times(counts[name]), unit.times(size)) for name, size in largest)
+    return replace(
+        leak, types=tuple(each for each in types if each[2].value >= leak.bytes.value / 100)
+    )
+
+
+def _details(run: Run, leak: Leak, owners: tuple[Owner, ...]) -> Iterator[Reason]:
+    first, last = run.samples.iloc[0], run.samples.iloc[-1]
+    if last["live"] and leak.gauge in ("uncounted", "unused", "virtual"):
+        yield because(Why.OUTSIDE_THE_COUNTERS)
+    for name in ("browsers", "contexts", "pages"):
+        if last[name] > first[name]:
+            yield because(Why.MORE_OPEN, name=name, first=first[name], last=last[name])
+    if any(owner.ceiling for owner in owners):
+        yield because(Why.BESIDE_THE_CACHES)
+
+
+def _memory(run: Run, capacity: Capacity | None) -> Memory:
+    seen = look(run, run.manifest.ending)
+    memory, samples = seen.memory, run.samples
+    if memory.leak:
+        reasons = (*memory.reasons, *_details(run, memory.leak, seen.owners))
+        memory = replace(memory, reasons=reasons, leak=_with_types(run, memory.leak))
+    elif run.manifest.ending == Ending.INTERRUPTED and memory.verdict != Verdict.INCONCLUSIVE:
+        return Memory(Verdict.INCONCLUSIVE, (because(Why.INTERRUPTED),), curves=memory.curves)
+    if not run.has_jobs:  # with the load unknown, a swing cannot be put down to it
+        return memory
+    saturation = find_saturation(run, capacity)
+    saturated = saturation and memory.verdict == Verdict.STABLE
+    late = samples.iloc[len(samples) // 4 :]
+    slope = np.polyfit(late["jobs"], late["rss"], 1)[0] if late["jobs"].nunique() > 2 else None
+    verdict = Verdict.SATURATION if saturated else memory.verdict
+    return replace(memory, verdict=verdict, saturation=saturation, rss_per_job=slope)
+
+
+def _extent(run: Run) -> Extent:
+    first, last = run.samples.iloc[baseline_of(run)], run.samples.iloc[-1]
+    sizes = int(first["rss"]), int(run.samples["peak_rss"].max()), int(last["rss"])
+    return Extent(*sizes, int(last["jobs"]) if run.has_jobs else None, last["time"] - first["time"])
+
+
+def judge_run(run: Run) -> Findings:
+    samples, manifest = run.samples, run.manifest
+    if samples.empty:
+        return Findings(error=delivery.fault_of(manifest) or (because(Why.NO_READING),))
+    capacity = find_capacity(samples)
+    memory, rows = _memory(run, capacity), delivery.judged_load(samples)
+    # Jobs that fail because a leak took what they need are part of the leak.
+    exhausted = memory.verdict == Verdict.LEAK and manifest.ending == Ending.LIMIT
+    error = () if exhausted else delivery.why_unmeasured(samples, manifest)
+    measures = gates.Measures(
+        memory,
+        capacity,
+        _extent(run).baseline,
+        manifest.limits,
+        peak_memory=int((samples["peak_rss"] + samples["ram_files"]).max()),
+        wait=float(rows["longest_wait"].max()) if len(rows) else None,
+        failure_rate=delivery.failure_rate(rows) if len(rows) else None,
+        p95=lambda: delivery.p95(delivery.jobs_of(run, rows)),
+    )
+    notes = () if error else tuple(delivery.notes(samples, manifest))
+    findings = Findings(
+        memory,
+        capacity,
+        tuple(gates.check(run.profile, measures)),
+        error,
+        (*(allocator_notes(samples) if memory.resolution else ()), *notes),
+        lifecycle.of_run(samples, run.name, capacity) if run.has_jobs else None,
+        extent=_extent(run),
+    )
+    if error and memory.verdict != Verdict.LEAK:
+        # Level memory under jobs that did not work is no evidence of health.
+        broken = (gate for gate in findings.gates if not gate.passed and gate.value is not None)
+        return replace(findings, memory=None, gates=tuple(broken))
+    return findings

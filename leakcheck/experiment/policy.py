@@ -1,0 +1,204 @@
+"""What a run does next. It reads only the recording, so a saved run replays with no clock.
+
+The false-alarm budget is spent by one rule: a look at a run that goes on can pass it, or prove a
+leak from the heap, but never calls a trend a leak. The last look has the whole budget.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+
+from leakcheck.analysis.columns import column
+from leakcheck.analysis.jobs import delivery
+from leakcheck.analysis.memory.policy import (
+    CENSUSES,
+    COUNTED,
+    LEAST_READINGS,
+    MOSTLY,
+    PAUSE,
+    SHARPER,
+)
+from leakcheck.analysis.memory.verdict import GaugeVerdict
+from leakcheck.analysis.runs import Look, least_jobs, look
+from leakcheck.model.findings import Verdict
+from leakcheck.model.records import Ending, Phase
+from leakcheck.recording import Run
+from leakcheck.runtimes.runtime import CENSUS, TIMERS
+
+CYCLES = 2  # the first leaves arenas and pools behind; only a leak leaves more in the second
+# Kept back from the budget for the last reading and the verdict, and for explaining a growth.
+RESERVED_SHARE, RESERVED_SECONDS = 0.15, 3.0
+EXPLAIN_SHARE, EXPLAIN_SECONDS = 0.15, 4.0
+# A level run passes after this many jobs, or this long, or a part of each.
+EARLY_JOBS, PATIENCE_SECONDS = 20_000, 12.0
+# Where noise or the allocator's free space could hide a leak, it needs both of these.
+NOISY_SECONDS, NOISY_JOBS = 20.0, 4_000
+EAGER_CENSUSES = 8  # in a row; later ones come each time that the run is older by the next share
+CENSUS_SPACING = 0.2
+
+
+class Action(Enum):
+    SOAK = auto()
+    CYCLE = auto()
+    REST = auto()
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str
+
+
+@dataclass(frozen=True)
+class Stop:
+    ending: Ending
+
+
+def last_start(budget: float) -> float:
+    return budget - min(RESERVED_SHARE * budget, RESERVED_SECONDS)
+
+
+def _now(run: Run) -> float:
+    return float(
+        max(run.samples["time"].iloc[-1], *(c.ended for c in run.manifest.censuses[-1:]), 0)
+    )
+
+
+def _time_left(run: Run) -> float:
+    """For new load, after what its last jobs will take."""
+    overrun = float(np.nan_to_num(run.samples["p95"].iloc[-1]))
+    return last_start(run.manifest.budget) - _now(run) - overrun
+
+
+def budget_needed(run: Run) -> float | None:
+    """Where even the most hopeful pace cannot give enough jobs or readings in this one."""
+    samples, profile = run.samples, run.profile
+    if len(samples) < 2 or not np.isfinite(quickest := samples["p50"].min()):
+        return None
+    pace = min(profile.workers / quickest, profile.load.rate or np.inf)
+    jobs, readings = least_jobs(run) - samples["jobs"].iloc[-1], LEAST_READINGS - len(samples)
+    seconds = max(jobs / pace, readings * quickest)
+    return _now(run) + seconds if seconds > max(0, _time_left(run)) else None
+
+
+def _ran_as_asked(run: Run) -> bool:
+    load, samples = run.profile.load, run.samples
+    age = samples["time"].iloc[-1] - samples["time"].iloc[0]
+    return bool(samples["jobs"].iloc[-1] >= (load.min_jobs or 0) and age >= (load.duration or 0))
+
+
+def _wants_a_census(run: Run, seen: Look) -> bool:
+    censuses, time, live = (
+        run.manifest.censuses,
+        *(column(run.samples, n) for n in ("time", "live")),
+    )
+    if CENSUS not in run.manifest.probes or (censuses and censuses[-1].time == time[-1]):
+        return False
+    if any(owner.nature.is_explained for owner in seen.owners):
+        return True  # the remainder is known only at a census
+    jobs = column(run.samples, "jobs")
+    since = censuses[-1].time if censuses else time[np.searchsorted(jobs, MOSTLY * jobs[-1])]
+    least = COUNTED.tolerance / CENSUSES if censuses and seen.memory.rising else COUNTED.tolerance
+    grew = live[-1] - live[min(np.searchsorted(time, since), len(time) - 2)] > least
+    due = len(censuses) < EAGER_CENSUSES or time[-1] > since * (1 + CENSUS_SPACING)
+    unproved = any(owner.lately for owner in seen.owners) and len(censuses) < EAGER_CENSUSES
+    return bool(
+        (grew or unproved or (seen.memory.rising and len(censuses) >= EAGER_CENSUSES)) and due
+    ) or bool(run.samples["rested"].iloc[-1] and censuses)
+
+
+def _wants_a_rest(run: Run, seen: Look, ending: bool) -> bool:
+    """A backlog is judged only once it has had a long quiet to drain in."""
+    rests = column(run.samples, "time")[run.samples["rested"].to_numpy()]
+    if ending:
+        return seen.memory.rising and not (len(rests) and rests[-1] > MOSTLY * _now(run))
+    return not len(rests) and any(owner.grows and owner.may_drain for owner in seen.owners)
+
+
+def _outlasts_its_pauses(judged: GaugeVerdict) -> bool:
+    """A flat spell is no plateau while it could be one more pause between bursts."""
+    readings = judged.readings
+    if len(readings) < 2 or readings.life is not None:
+        return True
+    floor = np.minimum.accumulate(readings.values[::-1])[::-1]
+    noise = (readings.values - floor)[len(floor) // 2 :].max()
+    excused = 0 if readings.excused is None else np.diff(readings.excused).clip(0)
+    rises = np.flatnonzero(np.diff(floor) > readings.gauge.leeway + noise + excused)
+    if not len(rises):
+        return True
+    x = readings.exposure
+    pause = x[rises[-1]] - x[rises[-2] + 1 if len(rises) > 1 else 0]
+    return bool(x[-1] - x[rises[-1] + 1] >= PAUSE * pause)
+
+
+def _watched_enough(run: Run, seen: Look) -> bool:
+    samples, in_use = run.samples, [v for v in seen.gauges if v.readings.gauge.in_use]
+    age, jobs = samples["time"].iloc[-1] - samples["time"].iloc[0], samples["jobs"].iloc[-1]
+    soaked = run.manifest.mode == "step" or (samples["phase"] == Phase.SOAK).any()
+    if age < run.profile.load.pass_after or not (soaked and _ran_as_asked(run)):
+        return False
+    if not all(map(_outlasts_its_pauses, seen.gauges)):
+        return False
+    counted = set(run.processes["runtime"]) == {"cpython"}
+    quiet = all(v.growth and v.growth.noise <= SHARPER * v.readings.gauge.tolerance for v in in_use)
+    if counted and quiet:
+        return bool(jobs / EARLY_JOBS + age / PATIENCE_SECONDS >= 1)
+    return bool(
+        age >= NOISY_SECONDS and (counted or jobs >= NOISY_JOBS or age >= SHARPER * NOISY_SECONDS)
+    )
+
+
+def _a_cycle_left_more(run: Run, seen: Look) -> bool:
+    """A leak that needs the load to change, or to be low, is not seen in the soak."""
+    samples = run.samples
+    feet = samples[(samples["phase"] == Phase.STEP) & (samples["concurrency"] == 1)]
+    feet = feet.drop_duplicates("cycle", keep="last").tail(2)
+    if len(feet) < 2 or any(owner.nature.is_explained for owner in seen.owners):
+        return False
+    for judged in seen.gauges:
+        readings = judged.readings
+        if readings.life is None and not readings.gauge.drift and len(readings):
+            first, last = np.interp(column(feet, "time"), readings.clock, readings.values)
+            noise = judged.growth.scatter if judged.growth else 0
+            if last - first > readings.gauge.leeway + PAUSE * noise:
+                return True
+    return False
+
+
+def _more_load(run: Run) -> Action:
+    """Cycles go on once they have been taken up again after the soak."""
+    phases = run.samples["phase"]
+    resumed = (phases == Phase.SOAK).any() and phases.iloc[-1] == Phase.STEP
+    return Action.CYCLE if run.manifest.mode == "step" or resumed else Action.SOAK
+
+
+def next_action(run: Run) -> Action | Probe | Stop:
+    samples, manifest, left = run.samples, run.manifest, _time_left(run)
+    at_limit = bool(samples["full"].iloc[-1])
+    if left <= 0:
+        return Stop(Ending.LIMIT if at_limit else Ending.BUDGET)
+    if budget_needed(run):
+        return Stop(Ending.TOO_SLOW)
+    if manifest.mode != "soak" and samples["cycle"].max() < CYCLES and not at_limit:
+        return Action.CYCLE
+    seen = look(run, None)
+    if seen.memory.verdict == Verdict.LEAK and _ran_as_asked(run):
+        return Stop(Ending.DECIDED)
+    if _wants_a_census(run, seen):
+        return Probe(CENSUS)
+    at_limit |= seen.memory.rising and delivery.ran_out(samples, manifest)
+    reserve = min(EXPLAIN_SHARE * manifest.budget, EXPLAIN_SECONDS)
+    if _wants_a_rest(run, seen, at_limit or left < SHARPER * reserve):
+        return Action.REST
+    if at_limit or (seen.memory.rising and left < reserve):
+        return Stop(Ending.LIMIT if at_limit else Ending.BUDGET)
+    if not seen.memory.resolution or not _watched_enough(run, seen):
+        return _more_load(run)
+    if TIMERS in manifest.probes and manifest.timers is None:
+        return Probe(TIMERS)
+    due = [each for each in manifest.timers or () if each < last_start(manifest.budget)]
+    if due and max(due) >= samples["time"].iloc[-2]:
+        return _more_load(run)
+    if manifest.mode == "run" and _a_cycle_left_more(run, seen):
+        return Action.CYCLE
+    return Stop(Ending.DECIDED)

@@ -1,0 +1,1 @@
+"""Experiments that explain a growth, beside the readings that measure it."""

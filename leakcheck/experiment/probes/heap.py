@@ -1,0 +1,75 @@
+"""Asks each runtime about its heap and its timers, and records the answers."""
+
+from collections import Counter
+from dataclasses import replace
+
+from leakcheck.experiment.recorder import Recorder
+from leakcheck.model.evidence import Census, Holding, TypeGrowth
+from leakcheck.runtimes.runtime import CENSUS, ProbeFailed
+
+
+def _added(one: Holding, other: Holding) -> Holding:
+    """The same holder in two workers. Each guard is as far off as it is in all of them together."""
+    sums = {
+        name: getattr(one, name) + getattr(other, name)
+        for name in ("bytes", "gained", "entries", "capacity", "fds", "copies")
+        if getattr(one, name) is not None and getattr(other, name) is not None
+    }
+    return replace(one, guards=(*one.guards, *other.guards), **sums)
+
+
+def _on_the_runs_clock(holding: Holding, began: float) -> Holding:
+    by_place: dict[str, list[tuple[float, float]]] = {}
+    for guard in holding.guards:
+        by_place.setdefault(guard.place, []).append((guard.gap, guard.seconds - began))
+    guards = [
+        replace(
+            holding.guards[0],
+            place=place,
+            gap=sum(gaps) / len(gaps),
+            seconds=sum(times) / len(times),
+        )
+        for place, seen in by_place.items()
+        for gaps, times in [zip(*seen, strict=True)]
+    ]
+    return replace(holding, guards=tuple(guards), due=holding.due and holding.due - began)
+
+
+def take_census(recorder: Recorder) -> None:
+    manifest, target, last = recorder.writer.manifest, recorder.target, recorder.last
+    holdings: dict[tuple[str, str], Holding] = {}
+    counts, sizes = Counter[str](), Counter[str]()
+    try:
+        for pid, runtime in list(target.runtimes.items()):
+            if CENSUS in runtime.probes and recorder.may_have_grown(pid):
+                found, role = runtime.census(), target.source.describe(pid)[1]
+                for holding in found.holdings:
+                    known = holdings.get(key := (role, holding.path))
+                    holdings[key] = _added(known, holding) if known else replace(holding, role=role)
+                counts.update({each.name: each.count for each in found.types})
+                sizes.update({each.name: each.bytes for each in found.types})
+    except ProbeFailed as why:
+        recorder.writer.update(probes=tuple(set(manifest.probes) - {CENSUS}), censuses=())
+        recorder.writer.note("no_census", f"The verdict rests on the trend, as {why}.")
+        return
+    census = Census(
+        last.time,
+        last.jobs,
+        tuple(_on_the_runs_clock(each, recorder.began) for each in holdings.values()),
+        tuple(TypeGrowth(name, counts[name], size) for name, size in sizes.items()),
+        rested=last.rested,
+        draining=last.rested and not last.settled,
+        ended=recorder.clock(),
+    )
+    recorder.writer.update(censuses=(*manifest.censuses, census))
+
+
+def ask_timers(recorder: Recorder) -> None:
+    due = [
+        each - recorder.began
+        for runtime in list(recorder.target.runtimes)
+        for each in runtime.timers()
+    ]
+    within = [each for each in due if each < recorder.profile.budget]
+    # Only the last matters, and each job may have left one.
+    recorder.writer.update(timers=tuple(sorted({round(each, 1) for each in within})))

@@ -1,0 +1,1 @@
+"""Load drivers: a function, HTTP requests, or a locustfile."""

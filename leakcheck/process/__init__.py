@@ -1,0 +1,1 @@
+"""Starts and ends processes, and talks to the agents inside them."""

@@ -1,0 +1,1 @@
+"""What each kind of process offers: a collection, exact counters, and probes of its heap."""

@@ -1,0 +1,1 @@
+"""CPython, through its agent and by reading its memory from outside."""

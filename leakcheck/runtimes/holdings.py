@@ -1,0 +1,91 @@
+"""Follows each holder of a heap's growth from one census to the next."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from leakcheck.model.evidence import Holding, Trimming
+from leakcheck.model.units import KIB
+from leakcheck.runtimes.heap_tree import HeapGrowth, HeapTree
+from leakcheck.runtimes.runtime import Findings
+
+MOST_ANCHORS = 2000  # objects that are named at each census; there may be one for each user
+MOST_HOLDERS = 24
+LEAST_GAIN = KIB // 2  # of a holder that is followed; a counter or a free list moves by less
+SHOWN_TYPES = 24
+NOWHERE = "(nothing points to it)"
+
+
+@dataclass(frozen=True)
+class Named:
+    """A holder as its runtime describes it. Its bytes are yet to be filled in."""
+
+    holding: Holding
+    anchors: list[int]  # the nodes asked about that are this holder
+    ids: list[int]  # of the objects whose weight is its own
+
+
+# From a tree, its nodes in question, and the newest object under some of them.
+Namer = Callable[[HeapTree, list[int], dict[int, int]], list[Named]]
+
+
+@dataclass
+class Holdings:
+    name: Namer
+    before: HeapTree | None = None
+    followed: dict[str, tuple[Named, list[int]]] = field(default_factory=dict)  # with anchors' ids
+    lost_bytes: float | None = None
+
+    def _lost(self, growth: HeapGrowth) -> list[Holding]:
+        """In two scans running, since a block that is being moved can look lost in one."""
+        before, self.lost_bytes = self.lost_bytes, float(growth.after.sizes[growth.lost].sum())
+        if before is None or not self.lost_bytes:
+            return []
+        kind, gained = growth.mostly(growth.lost), self.lost_bytes - before
+        count = float(growth.lost.sum())
+        return [Holding(NOWHERE, kind, self.lost_bytes, gained, entries=count, lost=True)]
+
+    def _held(self, growth: HeapGrowth) -> list[Holding]:
+        tree, gains = growth.after, dict(growth.growing(MOST_ANCHORS))
+        # There may be one for each user, which counts only with the others of its type.
+        by_type = np.bincount(tree.types[list(gains)], list(gains.values()))
+        gains = {node: n for node, n in gains.items() if by_type[tree.types[node]] >= LEAST_GAIN}
+        known = tree.find(each for _, ids in self.followed.values() for each in ids)
+        asked = list(dict.fromkeys([*gains, *known[known >= 0].tolist()]))
+        found = self.name(tree, asked, growth.newest_under(asked)) if asked else []
+
+        def gain(named: Named) -> float:
+            return sum(gains.get(anchor, 0) for anchor in named.anchors)
+
+        new = [n for n in found if n.holding.path not in self.followed and gain(n) >= LEAST_GAIN]
+        kept = [named for named in found if named.holding.path in self.followed]
+        kept += sorted(new, key=gain, reverse=True)[: max(1, MOST_HOLDERS - len(kept))]
+        # One that was swapped for another object is weighed then as it was then.
+        earlier = [self.followed.get(n.holding.path, (n,))[0].ids + n.ids for n in kept]
+        then, now = growth.before.labels(earlier), tree.labels([named.ids for named in kept])
+        was, weights = (
+            np.bincount(labels, each.sizes, len(kept) + 1)
+            for labels, each in ((then, growth.before), (now, tree))
+        )
+        holdings = []
+        for number, named in enumerate(kept, 1):
+            holding = named.holding
+            gained = weights[number] - was[number] if was[number] else gain(named)
+            mostly = growth.mostly(~growth.same & (now == number), but=holding.type)
+            chain = (mostly,) * (mostly not in ("", holding.type))
+            holdings.append(replace(holding, bytes=weights[number], gained=gained, chain=chain))
+            self.followed[holding.path] = named, tree.ids[named.anchors].tolist()
+        # One that stayed as it was makes room for others.
+        for holding in holdings:
+            idle = not holding.gained and holding.trimming == Trimming.NOTHING
+            if idle and len(self.followed) >= MOST_HOLDERS:
+                del self.followed[holding.path]
+        return holdings
+
+    def update(self, tree: HeapTree) -> Findings:
+        before, self.before = self.before, tree
+        if before is None:
+            return Findings([], [])
+        growth = HeapGrowth(before, tree)
+        return Findings(self._lost(growth) + self._held(growth), growth.types(SHOWN_TYPES))

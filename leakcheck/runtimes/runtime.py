@@ -1,0 +1,88 @@
+"""What any runtime offers. As it stands, it is one that can only be read from outside."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from leakcheck.model.evidence import Holding, Site, TypeGrowth
+from leakcheck.model.records import Counters
+
+CENSUS, TIMERS = "census", "timers"
+
+
+class ProbeFailed(Exception):
+    """The verdict then rests on the trend."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """One process's part of a census."""
+
+    holdings: list[Holding]
+    types: list[TypeGrowth]
+
+
+@dataclass(frozen=True)
+class Tracing:
+    """A way to find the lines behind a growth."""
+
+    method: str
+    one_at_a_time: bool = False
+    warms_up: bool = False  # what it sees in the first jobs is no growth
+    options: tuple[tuple[str, Any], ...] = ()
+
+
+class Runtime:
+    """Slow calls give a function that waits for the result, so that processes work together."""
+
+    name = "unknown"  # which also names its gauges, in the judge's policy
+    collects = False
+    restless = False  # its memory is always falling somewhere, and that is no backlog
+    probes: tuple[str, ...] = ()
+
+    def collect(self) -> Callable[[], list[str] | None]:
+        """The result is the RAM-backed files that it has written."""
+        return lambda: None
+
+    def counters(self) -> Callable[[], Counters | None]:
+        return lambda: None
+
+    def heap_limit(self) -> float | None:
+        return None
+
+    def timers(self) -> list[float]:
+        """When each of the program's own is due, on the monotonic clock."""
+        return []
+
+    def census(self) -> Findings:
+        """What has grown since the last one. Its times are on the monotonic clock."""
+        raise ProbeFailed
+
+    def tracings(self, gauge: str, holders: list[Holding]) -> list[Tracing]:
+        """The ways to try, in order."""
+        return []
+
+    def start_tracing(self, tracing: Tracing) -> bool:
+        return False
+
+    def mark_tracing(self) -> None:
+        """Growth counts from here."""
+
+    def finish_tracing(self) -> list[Site]:
+        """Each site's `per_job` is its whole amount so far."""
+        return []
+
+    def close(self) -> None:
+        """Removes whatever its probes left."""
+
+
+class Browser(Runtime):
+    """Chromium's processes and Playwright's driver, whose heaps are not the job's."""
+
+    name, restless = "browser", True
+
+    def __init__(self, collect: Callable[[], Callable[[], Any]] | None) -> None:
+        self._collect = collect
+
+    def collect(self) -> Callable[[], list[str] | None]:
+        return self._collect() if self._collect else super().collect()

@@ -1,1 +1,0 @@
-"""Applies load to a workload, and talks to the agents inside it."""
