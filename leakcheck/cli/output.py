@@ -1,9 +1,7 @@
 """Progress on standard error, and results on standard output."""
 
 import contextlib
-import importlib
 import json
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +12,8 @@ from rich.console import Console
 from rich.text import Text
 
 from leakcheck import api
-from leakcheck.analysis.memory.growth import statsmodels
+from leakcheck.cli.painter import painter
+from leakcheck.experiment.conduct import import_in_the_background
 from leakcheck.model.errors import Exit, UsageError
 from leakcheck.model.records import Progress
 from leakcheck.report import ci
@@ -93,22 +92,14 @@ def show(diagnosis: api.Diagnosis, as_json: bool, exit_code: int | None = None) 
     return code
 
 
-def _preload(mode: str) -> None:
-    """One after the other: threads that import the same packages can see them half made."""
-    if mode != "watch":  # which has no verdict to hurry, and often no rise to fit
-        statsmodels()
-    importlib.import_module("leakcheck.report.figure")
-
-
 def diagnose_with_picture(mode: str, target: str | None, **options: Any) -> api.Diagnosis:
-    loading = threading.Thread(target=_preload, args=(mode,), daemon=True)
-    loading.start()
-    with live_progress() as on_progress:
-        diagnosis = api.diagnose(mode, target, on_progress=on_progress, **options)
-    if diagnosis.verdict:
-        loading.join()
-        with contextlib.suppress(OSError):  # a full disk is no reason to lose the verdict
-            (diagnosis.folder / PICTURE).write_bytes(diagnosis.plot()._repr_png_())
+    with painter() as paint:
+        if mode != "watch":  # which has no verdict to hurry, and often no rise to fit
+            import_in_the_background()
+        with live_progress() as on_progress:
+            diagnosis = api.diagnose(mode, target, on_progress=on_progress, **options)
+        if diagnosis.verdict:
+            paint(diagnosis.result, diagnosis.folder / PICTURE)
     return diagnosis
 
 

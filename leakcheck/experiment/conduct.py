@@ -4,7 +4,9 @@ import contextlib
 import math
 import os
 import platform
+import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -29,6 +31,7 @@ from leakcheck.recording.run import TRACES
 from leakcheck.recording.storage import RunWriter
 
 RUNS = Path(".leakcheck")
+SWITCH_SECONDS = 1e-4  # each system call of a reading waits this long for the importing thread
 # A wait is a hang when it is overdue by this long, and by this many of the slowest job seen.
 HANG_SECONDS, HANG_JOBS = 1.0, 5
 
@@ -40,6 +43,12 @@ class Order:
     folder: Path
     began: float  # on the monotonic clock; the budget counts from here
     repeat: str
+
+
+def import_in_the_background() -> None:
+    """For a controller with a process of its own, while the target starts and the first jobs go."""
+    sys.setswitchinterval(SWITCH_SECONDS)
+    threading.Thread(target=statsmodels, daemon=True).start()
 
 
 def new_run_folder() -> Path:

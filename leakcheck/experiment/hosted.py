@@ -8,7 +8,6 @@ import os
 import pickle
 import signal
 import sys
-import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -16,8 +15,7 @@ from typing import Any
 from leakcheck.agent import hosting, workload
 from leakcheck.agent.failures import users_frames
 from leakcheck.agent.serve import Agent
-from leakcheck.analysis.memory.growth import statsmodels
-from leakcheck.experiment.conduct import Order, conduct
+from leakcheck.experiment.conduct import Order, conduct, import_in_the_background
 from leakcheck.model.errors import UsageError
 from leakcheck.model.records import Progress, Words
 from leakcheck.process.channels import Channels, open_channels
@@ -40,7 +38,7 @@ def control() -> None:
     """The controller's process: its order comes on standard input, and its result goes out."""
     order, reports = pickle.load(sys.stdin.buffer)
     channels = Channels(*map(int, sys.argv[1:]))
-    threading.Thread(target=statsmodels, daemon=True).start()
+    import_in_the_background()
     result: object
     try:
         result = conduct(order, None if reports else lambda progress: None, channels)

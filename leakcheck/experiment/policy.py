@@ -112,7 +112,9 @@ def _wants_a_rest(run: Run, seen: Look, ending: bool) -> bool:
     rests = column(run.samples, "time")[run.samples["rested"].to_numpy()]
     if ending:
         return seen.memory.rising and not (len(rests) and rests[-1] > MOSTLY * _now(run))
-    return not len(rests) and any(owner.grows and owner.may_drain for owner in seen.owners)
+    # By then a guard would have explained it.
+    waited = [owner for owner in seen.owners if len(owner.weights) > CENSUSES + 1]
+    return not len(rests) and any(owner.grows and owner.may_drain for owner in waited)
 
 
 def _outlasts_its_pauses(judged: GaugeVerdict) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from leakcheck.model.records import Reading
-from leakcheck.model.units import GIB
+from leakcheck.model.units import GIB, MIB
 from leakcheck.process.programs import Program
 
 # More than any pool or likely cache holds, and little enough to leave the machine usable.
@@ -12,7 +12,10 @@ MOST_GROWTH = {"held": 2 * GIB, "fds": 4000, "threads": 2000, "processes": 400}
 KEPT_SHARE = 0.5  # of each limit, for a process that its user goes on with
 FULL = 0.9  # of a limit; the rest is for the jobs that test the verdict
 READINGS_TO_FULL = 64  # half for the steps, and enough left to fit the soak
+# A census takes longer as the heap grows, so a stretch adds this much, or this share of the growth.
+GENTLE_BYTES, GENTLE_SHARE = 2 * MIB, 1 / 12
 RAMP = 3  # times the jobs so far, so that the unknown is met in small steps
+JOBS_PER_WORKER = 8  # in a stretch, so that its edges matter little
 DRAIN_SECONDS = 0.6  # the backlog that one stretch may leave
 
 
@@ -27,7 +30,7 @@ class ResourceLimits:
         self._stop, self._share = stop, KEPT_SHARE if program.outlives_the_run else 1
         self._most = MOST_GROWTH | {"held": MOST_GROWTH["held"] * self._share + (cache_bound or 0)}
         self._jobs = 0
-        self._by_resources = self._per_drain_second = math.inf
+        self._by_resources = self._gently = self._per_drain_second = math.inf
 
     def _ceilings(self, limits: Mapping[str, float]) -> dict[str, float]:
         ceilings = {name: _used(self.baseline, name) + most for name, most in self._most.items()}
@@ -60,8 +63,12 @@ class ResourceLimits:
             ) > 0:
                 room = min((ceiling - start) / READINGS_TO_FULL, (ceiling - now) / 2)
                 self._by_resources = min(self._by_resources, room / per_job)
+        gained, grown = reading.live - previous.live, reading.live - self.baseline.live
+        room = max(GENTLE_BYTES, GENTLE_SHARE * grown)
+        self._gently = room * max(1, jobs) / gained if gained > 0 else math.inf
         self._per_drain_second = max(1, jobs) / drain if drain else math.inf
 
-    def jobs(self, drain_seconds: float = DRAIN_SECONDS) -> int:
+    def jobs(self, concurrency: int, drain_seconds: float = DRAIN_SECONDS) -> int:
         by_backlog = self._per_drain_second * drain_seconds
-        return max(1, int(min(RAMP * self._jobs, self._by_resources, by_backlog)))
+        gently = max(self._gently, JOBS_PER_WORKER * concurrency)
+        return max(1, int(min(RAMP * self._jobs, self._by_resources, by_backlog, gently)))

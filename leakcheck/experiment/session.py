@@ -144,7 +144,7 @@ class Session(Recorder):
     ) -> Work:
         self._phase, is_service = phase, bool(self.profile.target.url)
         rate = None if phase == Phase.STEP else self.profile.load.rate
-        jobs = jobs or self.limits.jobs(drain_seconds)
+        jobs = jobs or self.limits.jobs(concurrency, drain_seconds)
         if phase != Phase.STEP and is_service:
             jobs = int(min(jobs, self._restarts.jobs()))
         load = Load(concurrency, jobs, max(min(seconds, self.time_left()), 0.01), rate)
@@ -189,7 +189,9 @@ class Session(Recorder):
     def probe(self, concurrency: int, seconds: float, most: float = math.inf) -> int:
         """A stretch and a reading that are not recorded. Gives the number of jobs."""
         totals = JobTotals()
-        self._drive(Load(concurrency, int(min(most, self.limits.jobs())), seconds), totals.add)
+        self._drive(
+            Load(concurrency, int(min(most, self.limits.jobs(concurrency))), seconds), totals.add
+        )
         self._settle(totals.completed)
         return totals.completed
 

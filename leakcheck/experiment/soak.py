@@ -26,7 +26,7 @@ def warm_up(session: Session, concurrency: int) -> None:
         )
         if jobs <= 0 and seconds <= 0:
             break
-        allowed = min(jobs, session.limits.jobs()) if jobs > 0 else None
+        allowed = min(jobs, session.limits.jobs(concurrency)) if jobs > 0 else None
         session.advance(
             Phase.WARMUP, concurrency, seconds if seconds > 0 else LONGEST_STRETCH, jobs=allowed
         )
@@ -35,9 +35,9 @@ def warm_up(session: Session, concurrency: int) -> None:
 def ramp(session: Session, concurrency: int, phase: Phase) -> None:
     """Lengthens stretches until time ends them, or a resource does."""
     while session.can_go_on():
-        allowed = session.limits.jobs()
+        allowed = session.limits.jobs(concurrency)
         work = session.advance(phase, concurrency, SHORTEST_STRETCH)
-        if work.completed < allowed or session.limits.jobs() < 2 * allowed:
+        if work.completed < allowed or session.limits.jobs(concurrency) < 2 * allowed:
             return
 
 
@@ -83,7 +83,7 @@ class Soaker:
                 arrival,
                 (session.clock() - self._began) / READINGS_PER_AGE,
             )
-            jobs = session.limits.jobs()
+            jobs = session.limits.jobs(self.concurrency)
             if self._most_jobs and session.clock() < HIGH_WATER_HOLDS:
                 jobs = min(jobs, self._most_jobs)
             session.advance(Phase.SOAK, self.concurrency, min(seconds, LONGEST_STRETCH), jobs=jobs)
@@ -96,5 +96,5 @@ class Soaker:
 
     def rest(self) -> None:
         """A few jobs, and then a quiet that is long enough for a backlog to drain."""
-        jobs = min(self.concurrency, self._session.limits.jobs())
+        jobs = min(self.concurrency, self._session.limits.jobs(self.concurrency))
         self._session.advance(Phase.SOAK, self.concurrency, SHORTEST_STRETCH, jobs=jobs, rest=True)

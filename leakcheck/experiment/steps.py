@@ -2,12 +2,12 @@
 
 from leakcheck.analysis.capacity.steps import level_to_refine
 from leakcheck.experiment.policy import CYCLES
+from leakcheck.experiment.resource_limits import JOBS_PER_WORKER
 from leakcheck.experiment.session import Session
 from leakcheck.model.records import Phase
 
 REFINEMENTS = 5
 SHORTEST_STEP, SHORTEST_SERVICE_STEP = 0.03, 0.1  # seconds; a service has to be connected to
-JOBS_PER_WORKER = 8  # in a step, so that its edges matter little
 OVERRUN = 1.5  # of a cycle's share of the time, which only slow jobs or readings use
 STEPS_IN_ALL = 27  # two cycles to 32, and the refinements
 

@@ -29,6 +29,13 @@ class Picture(Figure):
         return png.getvalue()
 
 
+def warm_up() -> None:
+    """The first picture also loads the fonts and the renderer."""
+    figure = Picture(figsize=(1, 1))
+    figure.add_subplot().set_title("leak", fontweight="bold")
+    figure._repr_png_()
+
+
 def _behind(axes: Axes, x: Floats, load: Floats, label: str, headroom: float) -> object:
     twin = axes.twinx()
     shade = twin.fill_between(x, load, step="pre", color=GREY, linewidth=0, label=label)

@@ -14,6 +14,7 @@ ROOT, LOST = -1, -2  # as a parent
 RAW = 0  # as a type: memory that is no object, and belongs to the object above it
 HEAD_START = 64  # steps, which the roots that have names get over the others
 LONGEST_CHAIN = 40
+TELLING = 0.02  # of the bytes
 
 
 def parents(offsets: Nodes, targets: list[Nodes], named: Nodes, others: Nodes) -> Nodes:
@@ -150,7 +151,6 @@ class HeapGrowth:
         """The type that has most of those nodes' bytes."""
         names = self.after.type_names
         sizes = self.after.by_type(chosen, len(names))[1]
-        ranked = [names[n] for n in np.argsort(-sizes)[:3] if sizes[n]]
-        return next(
-            (name for name in ranked if name not in (but, names[RAW])), ranked[0] if ranked else ""
-        )
+        # An object says more than its buffer, unless it is only a stale word in one.
+        ranked = [names[n] for n in np.argsort(-sizes)[:3] if sizes[n] > sizes.sum() * TELLING]
+        return next((n for n in ranked if n not in (but, names[RAW])), "".join(ranked[:1]))

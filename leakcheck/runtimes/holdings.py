@@ -13,8 +13,10 @@ from leakcheck.runtimes.runtime import Findings
 MOST_ANCHORS = 2000  # objects that are named at each census; there may be one for each user
 MOST_HOLDERS = 24
 LEAST_GAIN = KIB // 2  # of a holder that is followed; a counter or a free list moves by less
+MUCH_GAIN, MUCH_SHARE = 8 * KIB, 0.05  # of all the growth
 SHOWN_TYPES = 24
 NOWHERE = "(nothing points to it)"
+Place = tuple[int, ...]  # a root, and the types on the way down from it
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Holdings:
     before: HeapTree | None = None
     followed: dict[str, tuple[Named, list[int]]] = field(default_factory=dict)  # with anchors' ids
     lost_bytes: float | None = None
+    gaining: set[Place] = field(default_factory=set)
 
     def _lost(self, growth: HeapGrowth) -> list[Holding]:
         """In two scans running, since a block that is being moved can look lost in one."""
@@ -46,11 +49,21 @@ class Holdings:
         count = float(growth.lost.sum())
         return [Holding(NOWHERE, kind, self.lost_bytes, gained, entries=count, lost=True)]
 
+    def _worth_naming(self, growth: HeapGrowth) -> dict[int, float]:
+        """What gains much, or gains again. Naming allocates too, and must not chase itself."""
+        tree, alike = growth.after, dict[Place, dict[int, float]]()
+        # There may be one for each user, which counts only with the others in its place.
+        for node, gain in growth.growing(MOST_ANCHORS):
+            chain = tree.chain(node)
+            alike.setdefault((tree.ids[chain[0]], *tree.types[chain]), {})[node] = gain
+        totals = {place: sum(gains.values()) for place, gains in alike.items()}
+        much, before = max(MUCH_GAIN, MUCH_SHARE * sum(totals.values())), self.gaining
+        self.gaining = {place for place, total in totals.items() if total >= LEAST_GAIN}
+        chosen = (place for place in self.gaining if place in before or totals[place] >= much)
+        return {node: gain for place in chosen for node, gain in alike[place].items()}
+
     def _held(self, growth: HeapGrowth) -> list[Holding]:
-        tree, gains = growth.after, dict(growth.growing(MOST_ANCHORS))
-        # There may be one for each user, which counts only with the others of its type.
-        by_type = np.bincount(tree.types[list(gains)], list(gains.values()))
-        gains = {node: n for node, n in gains.items() if by_type[tree.types[node]] >= LEAST_GAIN}
+        tree, gains = growth.after, self._worth_naming(growth)
         known = tree.find(each for _, ids in self.followed.values() for each in ids)
         asked = list(dict.fromkeys([*gains, *known[known >= 0].tolist()]))
         found = self.name(tree, asked, growth.newest_under(asked)) if asked else []

@@ -23,7 +23,7 @@ WEAK = (weakref.WeakSet, weakref.WeakKeyDictionary, weakref.WeakValueDictionary)
 LARGEST_NAMESPACE = 1000  # one with more names is being used as a table
 SAMPLE, ENTRY_OBJECTS = 32, 200  # the newest entries that are looked at, and how far into one
 LOST_BLOCKS, LOST_BYTES = 16, 600
-PACKAGE = str(__package__).partition(".")[0]
+AGENT = str(__package__).rpartition(".")[0]
 
 
 def entries_of(value: Any) -> int | None:
@@ -105,7 +105,7 @@ class Holders:
 
     def roots(self) -> dict[str, list[int]]:
         """Also known cases, for the scan to prove itself on."""
-        roots = [id(step.value) for step in named_roots(self._job)]
+        roots = [id(step.value) for step in named_roots(self._job)] + [id(self._held)]
         return {"roots": roots, "lost": self._lost, "held": [id(self._held), id(self._held[0])]}
 
     def _timed_entries(self, value: Any) -> dict[str, object]:
@@ -148,8 +148,8 @@ class Holders:
             "trimming": "unknown",
             "ids": list(map(id, values)),
             "way": [id(each.value) for each in step.upwards()][::-1],
-            "is_ours": labels[0].startswith(PACKAGE + ".agent")
-            or labels[0].startswith("_leakcheck_agent"),
+            "is_ours": labels[0].startswith(AGENT)
+            or any(str(type(e.value).__module__).startswith(AGENT) for e in step.upwards()),
         }
         if found["is_ours"]:
             return found

@@ -29,8 +29,9 @@ class Step(NamedTuple):
 
 
 def is_a(value: object, kinds: type | tuple[type, ...]) -> bool:
-    """A proxy may fake `__class__`, and run code to do so."""
-    return issubclass(type(value), kinds)
+    """`isinstance` may run a proxy's code, and fills an abstract class's caches."""
+    each = kinds if isinstance(kinds, tuple) else (kinds,)
+    return any(type.__subclasscheck__(kind, type(value)) for kind in each)
 
 
 def namespace(value: object) -> dict[str, Any]:
