@@ -1,12 +1,12 @@
 """What a test's own tools remember of each call is no leak of the job's."""
 
-import gc
 import io
 import sys
 import warnings
 from collections.abc import Iterator
-from itertools import compress
 from typing import Any
+
+from .objects import instances
 
 # Each class, by its module and name, and the lists in which its instances record.
 RECORDERS = {
@@ -18,17 +18,10 @@ RECORDERS = {
 }
 
 
-def _with_subclasses(kind: type) -> set[type]:
-    return {kind}.union(*map(_with_subclasses, type.__subclasses__(kind)))
-
-
 def _records() -> Iterator[Any]:
-    everything = gc.get_objects()
-    for (module, name), attributes in RECORDERS.items():
-        if base := getattr(sys.modules.get(module), name, None):
-            kinds = _with_subclasses(base)
-            for found in compress(everything, map(kinds.__contains__, map(type, everything))):
-                yield from (vars(found).get(attribute) for attribute in attributes)
+    names = [name for each in RECORDERS.values() for name in each]
+    for found in instances(getattr(sys.modules.get(m), name, None) for m, name in RECORDERS):
+        yield from map(vars(found).get, names)
     # While warnings are recorded, showing one is appending it to a list.
     yield getattr(getattr(warnings, "_showwarnmsg_impl", None), "__self__", None)
     yield getattr(sys.modules.get("django.core.mail"), "outbox", None)

@@ -2,12 +2,12 @@
 
 import contextlib
 import functools
-import gc
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from .counters import Heap
+from .objects import instances
 from .written_files import written_files
 
 
@@ -15,7 +15,7 @@ def _playwright_objects() -> int | None:
     """Playwright keeps an object for each request and response of a page that stays open."""
     names = ("playwright._impl.connection", "playwright._impl._connection")  # by its version
     kind = getattr(sys.modules.get(names[0]) or sys.modules.get(names[1]), "Connection", None)
-    connections = [each for each in gc.get_objects() if type(each) is kind] if kind else []
+    connections = instances([kind])
     return sum(len(getattr(each, "_objects", ())) for each in connections) if connections else None
 
 

@@ -10,7 +10,6 @@ class Trimming(StrEnum):
     NOTHING = "nothing"
     BY_KEY = "by_key"  # only an entry that it is asked for
     UNKNOWN = "unknown"  # it evicts, or may stop adding, in a way that only a guard can explain
-    FOLLOWS = "follows"  # its entries go when others let go of them, as in a weak dictionary
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class Holding:
     delay: float | None = None  # seconds, until a pending timer frees what comes in
     due: float | None = None  # when a timer next runs the code that evicts from it
     bound_by: str = ""  # where the size or the timer is set
+    follows: str = ""  # the holder whose entries keep its own alive, as in a weak dictionary
     guards: tuple[Guard, ...] = ()
     fds: float = 0.0
     copies: int = 1  # the processes that have it
@@ -95,6 +95,7 @@ class Owner:
     bound_by: str = ""
     weights: dict[float, float] = field(default_factory=dict)  # its bytes, by the census's time
     grows: bool = False  # from census to census, and never shrinks
+    wavers: bool = False  # up and down, by more than it has gained
 
     @property
     def lately(self) -> bool:

@@ -9,14 +9,15 @@ from leakcheck.model.units import HOUR, format_number, format_size
 
 HANDLES = {"fds": "descriptors", "threads": "threads", "processes": "processes"}
 CELL = re.compile(r"In ?\[\d+\]|cell \d+")
+LIBRARIES = re.compile(r"-packages/|/lib/python3\.\d+/")
 SHOWN_TYPES = 4
 
 
 def short_path(file: str) -> str:
     path = Path(file)
     if path.is_relative_to(Path.cwd()):
-        return str(path.relative_to(Path.cwd())).rpartition("-packages/")[2]
-    return file.rpartition("-packages/")[2]
+        file = str(path.relative_to(Path.cwd()))
+    return LIBRARIES.split(file)[-1]
 
 
 def place(site: Site) -> str:

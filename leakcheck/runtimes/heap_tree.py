@@ -12,30 +12,8 @@ from leakcheck.model.evidence import TypeGrowth
 Nodes = NDArray[np.int32]
 ROOT, LOST = -1, -2  # as a parent
 RAW = 0  # as a type: memory that is no object, and belongs to the object above it
-HEAD_START = 64  # steps, which the roots that have names get over the others
 LONGEST_CHAIN = 40
 TELLING = 0.02  # of the bytes
-
-
-def parents(offsets: Nodes, targets: list[Nodes], named: Nodes, others: Nodes) -> Nodes:
-    """By the shortest path from a root. `offsets` says where each node's targets begin."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import breadth_first_order
-
-    # Further nodes make a path from the named roots' holder to that of the others.
-    count, edges = len(offsets) - 1, offsets[-1]
-    path = np.arange(count + 1, count + HEAD_START + 1, dtype=np.int32)
-    ends = edges + len(named) + np.append(np.arange(1, HEAD_START + 1), HEAD_START + len(others))
-    joined = np.concatenate([*targets, named, path, others], dtype=np.int32)
-    targets.clear()
-    graph = csr_array(
-        (np.broadcast_to(1.0, len(joined)), joined, np.append(offsets, ends.astype(np.int32))),
-        shape=(count + HEAD_START + 1,) * 2,
-    )
-    found: Nodes = breadth_first_order(graph, count)[1][:count]
-    found[found < 0] = LOST
-    found[found >= count] = ROOT
-    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,26 +78,31 @@ class HeapTree:
 class HeapGrowth:
     """Memory that is new hangs from an object that is not. That object is where the heap grows."""
 
-    def __init__(self, before: HeapTree, after: HeapTree) -> None:
+    def __init__(self, before: HeapTree, after: HeapTree, young: NDArray[np.bool_] | None) -> None:
+        """`young` has the nodes that were new in `before`, and may have been completed since."""
         self.before, self.after = before, after
         was = before.find(after.ids)
         self.same = same = (was >= 0) & (before.types[was] == after.types)
         same &= before.sizes[was] == after.sizes
         self.lost = same & (after.parents == LOST) & (before.parents[was] == LOST)
-        # An address that was freed and used again has another holder.
-        now = np.flatnonzero(same).astype(np.int32)
+        # An entry at an address that was freed and used again is in another container's table.
+        now = np.flatnonzero(same & (after.types[after.parents] == RAW)).astype(np.int32)
         holders = after.holder_of(now), before.holder_of(was[now])
         same[now] = np.where(holders[0] >= 0, was[holders[0]], holders[0]) == holders[1]
-        stayed = np.zeros(len(before.ids), bool)
-        stayed[was[same]] = True
-        gained, given_back = self._changes(after, same), self._changes(before, stayed)
+        old = same if young is None else same & ~young[was]
+        stayed, was_old = np.zeros((2, len(before.ids)), bool)
+        stayed[was[same]] = was_old[was[old]] = True
+        gained = self._changes(after, ~same, old)
         self.anchors = np.flatnonzero(gained > 0)
+        given_back = self._changes(before, ~stayed, was_old)
         self.gains = gained[self.anchors] - given_back[was[self.anchors]]
 
     @staticmethod
-    def _changes(tree: HeapTree, same: NDArray[np.bool_]) -> NDArray[np.float32]:
-        anchors = tree.nearest(same & (tree.types != RAW))[~same]
-        sums = np.bincount(anchors[anchors >= 0], tree.sizes[~same][anchors >= 0], len(same))
+    def _changes(
+        tree: HeapTree, changed: NDArray[np.bool_], old: NDArray[np.bool_]
+    ) -> NDArray[np.float32]:
+        anchors = tree.nearest(old & (tree.types != RAW))[changed]
+        sums = np.bincount(anchors[anchors >= 0], tree.sizes[changed][anchors >= 0], len(old))
         return sums.astype(np.float32)
 
     def growing(self, most: int) -> list[tuple[int, float]]:

@@ -1,9 +1,10 @@
 """Follows each holder of a heap's growth from one census to the next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leakcheck.model.evidence import Holding, Trimming
 from leakcheck.model.units import KIB
@@ -26,6 +27,7 @@ class Named:
     holding: Holding
     anchors: list[int]  # the nodes asked about that are this holder
     ids: list[int]  # of the objects whose weight is its own
+    weakly: Sequence[int] = ()  # some objects whose end takes an entry out of it
 
 
 # From a tree, its nodes in question, and the newest object under some of them.
@@ -37,6 +39,7 @@ class Holdings:
     name: Namer
     before: HeapTree | None = None
     followed: dict[str, tuple[Named, list[int]]] = field(default_factory=dict)  # with anchors' ids
+    young: NDArray[np.bool_] | None = None
     lost_bytes: float | None = None
     gaining: set[Place] = field(default_factory=set)
 
@@ -59,7 +62,7 @@ class Holdings:
         totals = {place: sum(gains.values()) for place, gains in alike.items()}
         much, before = max(MUCH_GAIN, MUCH_SHARE * sum(totals.values())), self.gaining
         self.gaining = {place for place, total in totals.items() if total >= LEAST_GAIN}
-        chosen = (place for place in self.gaining if place in before or totals[place] >= much)
+        chosen = (p for p in self.gaining if p in before or max(alike[p].values()) >= much)
         return {node: gain for place in chosen for node, gain in alike[place].items()}
 
     def _held(self, growth: HeapGrowth) -> list[Holding]:
@@ -87,6 +90,13 @@ class Holdings:
             gained = weights[number] - was[number] if was[number] else gain(named)
             mostly = growth.mostly(~growth.same & (now == number), but=holding.type)
             chain = (mostly,) * (mostly not in ("", holding.type))
+            keepers = now[keys[keys >= 0]] if len(keys := tree.find(named.weakly)) else keys
+            if len(keepers) and (keeper := int(np.bincount(keepers).argmax())) == number:
+                holding = replace(
+                    holding, trimming=Trimming.NOTHING, keyed=False
+                )  # its values keep its keys
+            elif len(keepers) and keeper:
+                holding = replace(holding, follows=kept[keeper - 1].holding.path)
             holdings.append(replace(holding, bytes=weights[number], gained=gained, chain=chain))
             self.followed[holding.path] = named, tree.ids[named.anchors].tolist()
         # One that stayed as it was makes room for others.
@@ -100,5 +110,6 @@ class Holdings:
         before, self.before = self.before, tree
         if before is None:
             return Findings([], [])
-        growth = HeapGrowth(before, tree)
+        growth = HeapGrowth(before, tree, self.young)
+        self.young = ~growth.same
         return Findings(self._lost(growth) + self._held(growth), growth.types(SHOWN_TYPES))

@@ -8,13 +8,13 @@ import linecache
 import sys
 import warnings
 from collections.abc import Iterable
-from itertools import compress
 from types import FunctionType, ModuleType
 from typing import Any
 
+from ..objects import instances, is_a, referents
 from ..places import INSTRUMENT, OWN, distance
 from .guards import Guards, codes_in
-from .paths import ANY_KEY, Step, attributes, is_a, is_namespace, namespace
+from .paths import ANY_KEY, Step, attributes, is_namespace, namespace
 from .trimming import Function, Names, Reader, Trims, functions_in
 
 MOST_FILES = 12
@@ -26,7 +26,7 @@ def _frozen_functions() -> list[Any]:
     modules = [namespace(each) for each in list(sys.modules.values()) if is_a(each, ModuleType)]
     level, seen, found = modules, set(map(id, modules)), []
     for _ in range(FROZEN_DEPTH):
-        inside = {id(each): each for each in gc.get_referents(*level) if id(each) not in seen}
+        inside = {id(each): each for each in referents(*level) if id(each) not in seen}
         seen |= inside.keys()
         found += [each for each in inside.values() if type(each) is FunctionType]
         level = [e for e in inside.values() if callable(e) or (type(e) is dict and len(e) < 1000)]
@@ -34,8 +34,7 @@ def _frozen_functions() -> list[Any]:
 
 
 def all_functions() -> list[FunctionType]:
-    everything = gc.get_objects()
-    found = list(compress(everything, map({FunctionType}.__contains__, map(type, everything))))
+    found = instances([FunctionType])
     return found + _frozen_functions() if gc.get_freeze_count() else found
 
 
@@ -85,8 +84,7 @@ def _cycles(functions: Iterable[FunctionType]) -> bool:
     for function in functions:
         named = [function.__globals__.get(name) for name in function.__code__.co_names]
         if any(
-            type(v) is itertools.cycle
-            for v in (*named, *gc.get_referents(*function.__closure__ or ()))
+            type(v) is itertools.cycle for v in (*named, *referents(*function.__closure__ or ()))
         ):
             return True
     return False

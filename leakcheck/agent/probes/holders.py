@@ -2,25 +2,26 @@
 
 import ctypes
 import functools
-import gc
 import io
 import sys
 import weakref
 from collections import deque
 from itertools import islice
+from types import CellType
 from typing import Any
 
 from ..clock import monotonic
+from ..objects import is_a, referents
 from . import timers
 from .code import read_code
 from .guards import Guards
-from .paths import CONTAINERS, Finder, Speller, Step, is_a, is_namespace, named_roots
+from .paths import CONTAINERS, Finder, Speller, Step, is_namespace, named_roots
 from .trimming import Trims
 
-LRU_CACHE = type(functools.lru_cache(print))
+LRU_CACHE, LRU_LINK = type(functools.lru_cache(print)), "_lru_list_elem"
 SIZED = (*CONTAINERS, bytearray, str, bytes)
 WEAK = (weakref.WeakSet, weakref.WeakKeyDictionary, weakref.WeakValueDictionary)
-LARGEST_NAMESPACE = 1000  # one with more names is being used as a table
+LEAST_TABLE, LARGEST_NAMESPACE = 100, 1000  # names, from which one may be, or is, used as a table
 SAMPLE, ENTRY_OBJECTS = 32, 200  # the newest entries that are looked at, and how far into one
 LOST_BLOCKS, LOST_BYTES = 16, 600
 AGENT = str(__package__).rpartition(".")[0]
@@ -41,7 +42,7 @@ def _newest(value: Any) -> list[Any]:
     if type(value) is LRU_CACHE:  # each entry is a few referents, and the cache's own follow
         return [
             each
-            for each in gc.get_referents(value)[-SAMPLE:]
+            for each in referents(value)[-SAMPLE:]
             if not callable(each) and type(each) is not dict
         ]
     return list(islice(set.__iter__(value), SAMPLE)) if is_a(value, set) else []
@@ -61,19 +62,24 @@ def _descriptors_in(entries: list[Any]) -> float:
             and not callable(each)
             and type(each) is not type(sys)
         ):
-            inside = [e for e in gc.get_referents(each)[:SAMPLE] if id(e) not in seen]
+            inside = [e for e in referents(each)[:SAMPLE] if id(e) not in seen]
             seen.update(map(id, inside))
             found += inside
     return sum(map(_is_open_handle, found))
 
 
 def _holder_at(step: Step, newest: int | None) -> Step:
-    """A namespace gives way to what it names, and an lru_cache's table to the cache."""
-    if step.above and type(step.above.value) is LRU_CACHE and type(step.value) is dict:
-        return step.above
+    """A namespace gives way to what it names, and an lru_cache's own parts to the cache."""
+    for each in step.upwards():
+        if type(each.value) is LRU_CACHE:
+            return each
+        of_a_cache = each.above and type(each.above.value) is LRU_CACHE
+        if not (type(each.value).__name__ == LRU_LINK or (of_a_cache and type(each.value) is dict)):
+            break
     names = is_namespace(step) and len(step.value) < LARGEST_NAMESPACE
     if newest and (names or entries_of(step.value) is None):
-        return next((Step(e, step) for e in gc.get_referents(step.value) if id(e) == newest), step)
+        new = (e for e in referents(step.value) if id(e) == newest)
+        return next((Step(e, step) for e in new if names or entries_of(e) is not None), step)
     return step
 
 
@@ -148,13 +154,17 @@ class Holders:
             "trimming": "unknown",
             "ids": list(map(id, values)),
             "way": [id(each.value) for each in step.upwards()][::-1],
-            "is_ours": labels[0].startswith(AGENT)
+            # Naming an object gives it a dictionary.
+            "is_ours": (is_namespace(step) and len(step.value) < LEAST_TABLE)
+            or labels[0].startswith(AGENT)
             or any(str(type(e.value).__module__).startswith(AGENT) for e in step.upwards()),
         }
         if found["is_ours"]:
             return found
         if any(is_a(each.value, WEAK) for each in islice(step.upwards(), 3)):
-            return found | {"trimming": "follows"}
+            weak = (each for each in referents(step.value)[-SAMPLE:] if is_a(each, weakref.ref))
+            keys = [id(weakref.ref.__call__(each)) for each in weak]
+            return found | {"path": path.removesuffix(".data"), "weakly": keys}
         if sample := _newest(step.value):
             each = len(sample) / (3 if type(step.value) is LRU_CACHE else 1)
             found["fds"] = round(_descriptors_in(sample) / each) * (found["entries"] or 0)
@@ -183,6 +193,8 @@ class Holders:
         for address, anchor in self._finder.find(anchors, way).items():
             step = _holder_at(anchor, children.get(address))
             labels = speller.labels(step)
+            if not labels[-1] and step.above and type(step.above.value) is not CellType:
+                labels[-1] = f" → {type(step.value).__name__}"  # which is not the one named above
             _, steps, addresses = groups.setdefault("".join(labels), (labels, [], []))
             steps.append(step)
             addresses.append(address)

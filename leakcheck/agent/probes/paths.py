@@ -1,13 +1,13 @@
 """The path from a global, a closure or a thread to an object that is known by its address."""
 
 import contextlib
-import gc
 import sys
 from collections import deque
 from collections.abc import Container, Iterable, Iterator
 from types import CellType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
+from ..objects import is_a, referents, tracked
 from ..places import OWN, distance
 
 CONTAINERS = (dict, list, set, frozenset, tuple, deque)
@@ -28,16 +28,10 @@ class Step(NamedTuple):
             step = step.above
 
 
-def is_a(value: object, kinds: type | tuple[type, ...]) -> bool:
-    """`isinstance` may run a proxy's code, and fills an abstract class's caches."""
-    each = kinds if isinstance(kinds, tuple) else (kinds,)
-    return any(type.__subclasscheck__(kind, type(value)) for kind in each)
-
-
 def namespace(value: object) -> dict[str, Any]:
     with contextlib.suppress(AttributeError, TypeError):
         found = object.__getattribute__(value, "__dict__")
-        return gc.get_referents(found)[0] if is_a(value, type) else found  # type: ignore[no-any-return]
+        return referents(found)[0] if is_a(value, type) else found  # type: ignore[no-any-return]
     return {}
 
 
@@ -88,9 +82,9 @@ def _walk(
             seen[id(step.value)] = step
             yield step
             if way is not None:
-                inside = (each for each in gc.get_referents(step.value) if id(each) in way)
+                inside = (each for each in referents(step.value) if id(each) in way)
             elif type(step.value) not in CONTAINERS or len(step.value) < MOST_OPENED:
-                inside = (each for each in gc.get_referents(step.value) if type(each) is not str)
+                inside = (each for each in referents(step.value) if type(each) is not str)
             else:
                 continue
             queue.extend(Step(each, step) for each in inside)
@@ -121,8 +115,8 @@ class Finder:
                     if not wanted:
                         break
         if missing():
-            tracked = {id(each): each for each in gc.get_objects() if id(each) in guide}
-            for top in (tracked[address] for address in way if address in tracked):
+            tops = {id(each): each for each in tracked(guide)}
+            for top in (tops[address] for address in way if address in tops):
                 deque(_walk([Step(top, None, f"<{type(top).__name__}>")], seen, guide), 0)
         return {address: seen[address] for address in addresses if address in seen}
 
@@ -164,7 +158,7 @@ class Speller:
         above, holder = self.labels(step.above), step.above.value
         if ANY_KEY not in above or type(holder) in CONTAINERS:
             return [*above, _label(step)]
-        place = [id(each) for each in gc.get_referents(holder)[:100]] + [id(step.value)]
+        place = [id(each) for each in referents(holder)[:100]] + [id(step.value)]
         key = "".join(above), type(holder), place.index(id(step.value))
         if key not in self._labels:
             self._labels[key] = _label(step)

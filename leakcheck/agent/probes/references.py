@@ -1,12 +1,12 @@
 """Finds the native call that takes a reference and never gives it back."""
 
 import contextlib
-import gc
 import sys
 from collections import Counter
 from types import FrameType
 from typing import Any
 
+from ..objects import referents
 from ..places import Place, blame, stack_of
 from .stepping import hook_all_threads
 
@@ -34,7 +34,7 @@ class References:
 
     def _within_reach(self, frame: FrameType) -> list[Any]:
         near = [*self._returned, *frame.f_locals.values()][:MOST_WATCHED]
-        near += gc.get_referents(
+        near += referents(
             *(e for e in near if type(e) in (dict, list, tuple) and len(e) < MOST_WATCHED)
         )
         return list({id(each): each for each in near if type(each).__name__ == self._kind}.values())

@@ -181,9 +181,12 @@ class HandleTracer:
         return [_site(place, len(names), opened=names[-1]) for place, names in left.items()]
 
 
-def _resident() -> int:
+def _from_the_kernel(gauge: str) -> int:
+    if gauge == "ram_files":
+        with open("/proc/meminfo", "rb", buffering=0) as meminfo:
+            return int(meminfo.read().partition(b"Shmem:")[2].split()[0]) * 1024
     with open("/proc/self/statm", "rb", buffering=0) as statm:
-        return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        return int(statm.read().split()[gauge != "virtual"]) * os.sysconf("SC_PAGE_SIZE")
 
 
 class Sites:
@@ -208,7 +211,7 @@ class Sites:
             with contextlib.suppress(ImportError, RuntimeError):  # one may be tracking already
                 self._tracer = MemrayTracer()
         else:
-            count = self._native_bytes if gauge == "live" else _resident
+            count = self._native_bytes if gauge == "live" else lambda: _from_the_kernel(gauge)
             self._tracer = NetTracer(count, into_libraries)
         return self._tracer is not None
 

@@ -1,16 +1,17 @@
 """The program's own pending work: an event loop's timers, and sleeping tasks and threads."""
 
 import ast
-import gc
 import sys
 from collections.abc import Iterator
 from types import CoroutineType, FrameType
 from typing import Any, NamedTuple
 
 from ..clock import monotonic
+from ..objects import instances, is_a, referents
 from ..places import INSTRUMENT, distance
 from .code import source_of
-from .paths import is_a
+
+PENDING = {"asyncio.events": "TimerHandle", "uvloop.loop": "TimerHandle", "greenlet": "greenlet"}
 
 
 class Timer(NamedTuple):
@@ -34,7 +35,7 @@ def _frames_of(coroutine: Any) -> Iterator[FrameType]:
 
 
 def _task_woken_by(handle: Any) -> Any:
-    for argument in gc.get_referents(*(e for e in gc.get_referents(handle) if type(e) is tuple)):
+    for argument in referents(*(e for e in referents(handle) if type(e) is tuple)):
         if type(argument).__name__ == "Future":
             for callback, _ in argument._callbacks or ():
                 if hasattr(task := getattr(callback, "__self__", None), "get_coro"):
@@ -43,7 +44,7 @@ def _task_woken_by(handle: Any) -> Any:
 
 
 def _callback_of(handle: Any) -> Any:
-    return next((e for e in gc.get_referents(handle) if callable(e) and not is_a(e, type)), None)
+    return next((e for e in referents(handle) if callable(e) and not is_a(e, type)), None)
 
 
 def timer_of(value: Any) -> Timer | None:
@@ -93,20 +94,12 @@ def pending(wakings: dict[int, float]) -> Iterator[Timer]:
             names = {called, *(frame.f_code.co_name for frame in stack)}
             if distance(nearest.f_code.co_filename) != INSTRUMENT:
                 yield Timer(wakings[thread.native_id], names, _place(nearest))
-    greenlet = getattr(sys.modules.get("greenlet"), "greenlet", ())
-    if "asyncio" in sys.modules or greenlet:
-        everything = gc.get_objects()
-        kinds = {
-            k
-            for k in set(map(type, everything))
-            if k.__name__ == "TimerHandle" or issubclass(k, greenlet)
-        }
-        for each in (each for each in everything if type(each) in kinds):
-            if timer := timer_of(each):
-                yield timer
-            # gevent's timers are native, but its `sleep` still has its argument.
-            elif (stack := _stack(getattr(each, "gr_frame", None))) and (
-                delays := [f.f_locals.get("seconds") for f in stack if f.f_code.co_name == "sleep"]
-            ):
-                names = {frame.f_code.co_name for frame in stack}
-                yield Timer(monotonic() + (delays[0] or 0), names, _place(stack[-1]))
+    for each in instances(getattr(sys.modules.get(m), name, None) for m, name in PENDING.items()):
+        if timer := timer_of(each):
+            yield timer
+        # gevent's timers are native, but its `sleep` still has its argument.
+        elif (stack := _stack(getattr(each, "gr_frame", None))) and (
+            delays := [f.f_locals.get("seconds") for f in stack if f.f_code.co_name == "sleep"]
+        ):
+            names = {frame.f_code.co_name for frame in stack}
+            yield Timer(monotonic() + (delays[0] or 0), names, _place(stack[-1]))

@@ -97,16 +97,25 @@ class Function:
             return True
         if isinstance(key, ast.Constant):
             return isinstance(key.value, int)
-        tests = (each for test in self.tests_around(site) for each in ast.walk(test))
-        return any(tail(each) == "len" for each in tests) or any(
-            isinstance(each, ast.For | ast.comprehension | ast.Sub)
-            or (isinstance(each, ast.Call) and tail(each.func) in CHOOSING)
-            or (
-                isinstance(each, ast.Subscript)
-                and isinstance(each.slice, ast.Constant | ast.UnaryOp)
+        tests = list(self.tests_around(site))
+        repeats = any(
+            isinstance(self.above[test], ast.While) and not isinstance(test, ast.Constant)
+            for test in tests
+        )
+        by_size = any(tail(each) == "len" for test in tests for each in ast.walk(test))
+        return (
+            repeats
+            or by_size
+            or any(
+                isinstance(each, ast.For | ast.comprehension | ast.Sub)
+                or (isinstance(each, ast.Call) and tail(each.func) in CHOOSING)
+                or (
+                    isinstance(each, ast.Subscript)
+                    and isinstance(each.slice, ast.Constant | ast.UnaryOp)
+                )
+                or (isinstance(each, ast.Attribute) and isinstance(each.value, ast.Attribute))
+                for each in self.origins(key)
             )
-            or (isinstance(each, ast.Attribute) and isinstance(each.value, ast.Attribute))
-            for each in self.origins(key)
         )
 
 

@@ -64,7 +64,7 @@ class RunReadings:
         # While bounded owners are weighed, what is judged is the remainder at those readings.
         self.by_remainder = bool(self._explained and weighed[self._rows[-1]])
         if self.by_remainder:
-            self._rows = self._rows[weighed[self._rows]]
+            self._rows = np.union1d(self._rows[:1], self._rows[weighed[self._rows]])
 
     def _weight(self, role: str | None = None) -> Floats:
         total = np.zeros(len(self._whole))

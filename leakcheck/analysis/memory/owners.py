@@ -63,6 +63,17 @@ class History:
             and self.bytes[-1] - self.bytes[0] > COUNTED.tolerance
         )
 
+    @property
+    def wavers(self) -> bool:
+        gains = np.diff(self.bytes)
+        return bool(gains.min() <= 0 and gains.sum() <= SIGMAS * gains.std() * len(gains) ** 0.5)
+
+    @property
+    def swells(self) -> bool:
+        """Its entries keep growing, and not their number."""
+        gains, entries = np.diff(self.bytes)[-2 * CENSUSES :], self.entries[1:][-2 * CENSUSES :]
+        return bool(len(gains) >= CENSUSES and gains.min() > 0 and not np.ptp(entries))
+
     def keeps_its_pace(self, within: float) -> bool:
         paces = (self.paces(along) for along in (self.jobs, self.time))
         return any(late >= (1 - within) * early > 0 for early, late, _ in paces)
@@ -139,7 +150,8 @@ def _finite_keys(history: History) -> list[Ceiling]:
 
 def _is_held(history: History, final: bool) -> bool:
     trimming, rested = history.latest.trimming, any(each.rested for each in history.censuses)
-    if not history.grows or trimming not in (Trimming.NOTHING, *[Trimming.BY_KEY] * rested):
+    untrimmed = trimming == Trimming.NOTHING or (trimming == Trimming.BY_KEY and rested)
+    if not (untrimmed and history.grows and history.size is history.entries):
         return False
     earlier = {g.place: g.gap for holding in history.holdings[-2:-1] for g in holding.guards}
     if any(guard.gap < earlier.get(guard.place, 0) for guard in history.latest.guards):
@@ -148,7 +160,7 @@ def _is_held(history: History, final: bool) -> bool:
         return history.keeps_its_pace(SAME_PACE)
     # A key that recurs would show as a shortfall, however small, in an otherwise even pace.
     even = history.keeps_its_pace(SIGMAS / max(history.paces(history.jobs)[2], 1 / FULL))
-    return even and bool(np.ptp(history.time) >= KEYS_SECONDS)
+    return even and bool(history.time[-1] >= KEYS_SECONDS)
 
 
 def _owner(history: History, jobs_per_second: float | None, final: bool) -> Owner:
@@ -165,6 +177,7 @@ def _owner(history: History, jobs_per_second: float | None, final: bool) -> Owne
         rate(history.entries, history.time),
         weights=dict(zip(history.time, history.bytes, strict=True)),
         grows=history.grows,
+        wavers=history.wavers,
     )
     if latest.lost:
         lost = history.grows and history.keeps_its_pace(MOSTLY)
@@ -179,13 +192,12 @@ def _owner(history: History, jobs_per_second: float | None, final: bool) -> Owne
     if not ceilings and latest.keyed:
         ceilings = _finite_keys(history)
     # A ceiling that the holder has outgrown was none.
-    if standing := [c for c in ceilings if history.bytes[-1] - history.bytes[0] < c[0] / MOSTLY]:
+    standing = [c for c in ceilings if history.bytes[-1] - history.bytes[0] < c[0] / MOSTLY]
+    if standing and not history.swells:
         ceiling, place, nature = min(standing)
         return replace(
             owner, nature=nature, ceiling=max(ceiling, history.bytes.max()), bound_by=place
         )
-    if latest.trimming == Trimming.FOLLOWS:
-        return replace(owner, nature=Nature.FOLLOWS)
     if any(
         c.draining and h.gained < 0 for c, h in zip(history.censuses, history.holdings, strict=True)
     ):
@@ -194,9 +206,14 @@ def _owner(history: History, jobs_per_second: float | None, final: bool) -> Owne
 
 
 def _beside(owner: Owner, others: Sequence[Owner]) -> Owner:
-    """Entries that are removed by key may be removed by whatever holds as many, when it lets go."""
-    if owner.latest.trimming != Trimming.BY_KEY or owner.nature.is_explained:
+    """A bound on one holder is also one on what lives and dies with its entries."""
+    held = owner.latest
+    for path in (other.latest.path for other in others if other.nature.is_explained):
+        if held.follows == path or (owner.wavers and held.path.startswith(f"{path}[")):
+            return replace(owner, nature=Nature.FOLLOWS)
+    if held.trimming != Trimming.BY_KEY or owner.nature.is_explained:
         return owner
+    # Entries that are removed by key may be removed by whatever holds as many, when it lets go.
     pace = owner.entries_per_second or 0
     twins = [o for o in others if abs((o.entries_per_second or 0) - pace) < SAME_PACE * pace]
     twins = [o for o in twins if o.latest.trimming == Trimming.UNKNOWN and not o.latest.lost]

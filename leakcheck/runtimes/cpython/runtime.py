@@ -62,7 +62,8 @@ class CPython(Agented):
                 continue
             found["guards"] = tuple(Guard(*guard) for guard in found["guards"])
             found["trimming"] = Trimming(found["trimming"])
-            named.append(Named(Holding(bytes=0, gained=0, **found), nodes, own))
+            weakly = found.pop("weakly", [])
+            named.append(Named(Holding(bytes=0, gained=0, **found), nodes, own, weakly))
         # The agent cannot reach what only native code holds.
         unreached: dict[str, list[int]] = {}
         for node in ids.values():
@@ -98,6 +99,8 @@ class CPython(Agented):
         self._gauge = gauge
         if gauge in ("fds", "threads"):
             return _stepping("stepping")
+        if gauge in ("ram_files", "virtual"):
+            return _stepping("net change")
         ways = []
         if counted := {
             h.path: self._chains[h.path] for h in holders if h.entries and h.path in self._chains

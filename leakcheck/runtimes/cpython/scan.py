@@ -1,21 +1,37 @@
-"""A CPython process's heap as a tree. Any word that could point into a block is taken to."""
+"""A CPython process's heap as a tree.
+
+A block is lost only if no word could point into it. Its holder is found from the words that surely
+do, since padding and spare capacity are full of stale pointers.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
 from leakcheck.runtimes.cpython.blocks import HEADER, POOL, Use, find_blocks, pools_in
 from leakcheck.runtimes.cpython.memory import WORD, Memory, Words
 from leakcheck.runtimes.cpython.types import GC_HEADER, TYPE, Types
-from leakcheck.runtimes.heap_tree import HeapTree, Nodes, parents
+from leakcheck.runtimes.heap_graph import Graph
+from leakcheck.runtimes.heap_tree import HeapTree, Nodes
 from leakcheck.runtimes.runtime import ProbeFailed
 
 MOST_BLOCKS = 24_000_000  # some seconds' work, and under a GiB
 SMALLEST_CLASS = 800  # bytes
 LARGEST_CACHED = 1024  # freed chunks up to this size wait in lists, whose links glibc scrambles
 OFFSETS = (0, GC_HEADER, 2 * GC_HEADER)
-REFERENT = 2  # the word of a weak reference that points to its object
+LENGTH = REFERENT = 2  # the word with a sequence's length, or with a weak reference's object
+ALIGNED = 64  # bytes into a buffer, up to which its owner may point
+
+
+class Edges(NamedTuple):
+    """The pointers in one window."""
+
+    sources: Nodes
+    targets: Nodes
+    doubtful: Nodes  # a row of sources, and a row of targets
+    roots: Nodes
 
 
 class Scan:
@@ -32,8 +48,9 @@ class Scan:
         del blocks, starts, order
         self.kinds = np.zeros(len(self.starts), np.uint16)
         self.offsets = np.zeros(len(self.starts), np.uint8)
-        self._counts = np.zeros(len(self.starts) + 1, np.int32)
+        self._in_use = self.sizes.copy()  # the bytes of each block in which a pointer is sure
         self._types = self._find_types(types)
+        self._is_weak = np.zeros(len(types.names), bool)
 
     def _within(self, start: int, end: int) -> slice:
         return slice(*np.searchsorted(self.starts, [start, end]))
@@ -57,43 +74,50 @@ class Scan:
             raise ProbeFailed("no Python type was found in it")
         return table
 
-    def _recognise(self, words: Words, start: int, here: slice) -> None:
-        """Notes each block's type, and blanks the pointers that keep nothing alive."""
-        addresses, numbers, offsets, weak = self._types
-        nodes = np.arange(here.start, here.stop)
+    def _recognise(self, window: tuple[int, int, Use]) -> tuple[Words, Words]:
+        """Notes each block's type. Gives the buffers that objects own, and their bytes in use."""
+        start, end, _ = window
+        words, here = self._memory.words(start, end), self._within(start, end)
+        addresses, numbers, offsets, sizes, items, weak, buffer_words, buffer_items, _ = self._types
+        nodes, buffers, filled = np.arange(here.start, here.stop), [], []
         for offset in OFFSETS:
             at = (self.starts[nodes] + offset - start) // WORD
-            fits = (at + REFERENT < len(words)) & (self.sizes[nodes] >= offset + 2 * WORD)
+            fits = (at + 1 < len(words)) & (self.sizes[nodes] >= offset + 2 * WORD)
             nodes, at = nodes[fits], at[fits]
             kind = np.searchsorted(addresses, words[at + 1]).clip(max=len(addresses) - 1)
             # An object begins with its count of references, which no array of types does.
             count = words[at]
             found = (addresses[kind] == words[at + 1]) & (offsets[kind] == offset)
             found &= (count != 0) & ((count < 2**32) | (count.astype(np.int32) < 0))
-            self.kinds[nodes[found]], self.offsets[nodes[found]] = numbers[kind[found]], offset
-            words[at[found & (weak[kind] > 0)] + REFERENT] = 0
-            if offset:  # the collector's own list
-                words[at[found] - 1] = words[at[found] - 2] = 0
-            nodes = nodes[~found]
+            known, nodes, at, kind = nodes[found], nodes[~found], at[found], kind[found]
+            self.kinds[known], self.offsets[known] = numbers[kind], offset
+            self._is_weak[numbers[weak > 0]] = True
+            length = words.take(at + LENGTH, mode="clip").clip(0, 2**32)
+            own = offset + sizes[kind] + items[kind] * length
+            self._in_use[known] = np.minimum(own, self.sizes[known])
+            owners = np.flatnonzero(buffer_words[kind])
+            buffers.append(words.take(at[owners] + buffer_words[kind[owners]], mode="clip"))
+            filled.append(length[owners] * buffer_items[kind[owners]])
+        return np.concatenate(buffers), np.concatenate(filled)
 
-    def _pointers(self, window: tuple[int, int, Use]) -> tuple[Nodes, Nodes, Nodes]:
-        """The blocks that point, the blocks that they point to, and those that roots do."""
+    def _edges(self, window: tuple[int, int, Use]) -> Edges:
         start, end, use = window
-        words, here = self._memory.words(start, end).copy(), self._within(start, end)
-        self._recognise(words, start, here)
+        words, here = self._memory.words(start, end), self._within(start, end)
         lowest, highest = self.starts[0], self.starts[-1] + self.sizes[-1]
         small = self.starts[here][self._headed[here] & (self.sizes[here] <= LARGEST_CACHED)]
         links = words[(small - start) // WORD] ^ (small >> 12)
-        cached = (links % HEADER == 0) & (links >= lowest) & (links < highest)
+        links = links[(links % HEADER == 0) & (links >= lowest) & (links < highest)]
+        cached = self.nodes(np.append(links, links + HEADER))
         at = np.flatnonzero((words >= lowest) & (words < highest))
-        values = np.concatenate([words[at], links[cached], links[cached] + HEADER])
-        targets = np.searchsorted(self.starts, values, side="right") - 1
-        real = values < self.starts[targets] + self.sizes[targets]
-        at, targets = at[real[: len(at)]], targets[real]
+        targets = (np.searchsorted(self.starts, words[at], side="right") - 1).astype(np.int32)
+        depth = words[at] - self.starts[targets]
+        real = depth < self.sizes[targets]
+        at, targets, depth = at[real], targets[real], depth[real]
+        sure = np.where(self.kinds[targets], depth == self.offsets[targets], depth <= ALIGNED)
         # A block that began in an earlier window may reach into this one.
         first, places = max(0, here.start - 1), start + at * WORD
         sources = np.searchsorted(self.starts[first : here.stop], places, side="right") - 1
-        sources = sources.clip(0) + first
+        sources = (sources.clip(0) + first).astype(np.int32)
         reach = places - self.starts[sources]
         # A chunk in use has the first word of the next one too.
         inside = (reach >= 0) & (reach < self.sizes[sources] + WORD * (use == Use.CHUNKS))
@@ -102,26 +126,42 @@ class Scan:
             skipped, _, are_pools = pools_in(words, start)
             pool = (at - skipped) // (POOL // WORD)
             is_root &= ~np.append(are_pools, False)[pool.clip(-1, len(are_pools))]
-        roots = np.append(targets[: len(at)][is_root], targets[len(at) :])
-        held = targets[: len(at)][inside]
-        return sources[inside].astype(np.int32), held.astype(np.int32), roots.astype(np.int32)
+        # The collector's own list, just before an object, keeps nothing alive.
+        field, in_use = reach - self.offsets[sources], self._in_use[sources]
+        inside &= (field >= 0) | (field < -GC_HEADER)
+        inside &= (field != REFERENT * WORD) | ~self._is_weak[self.kinds[sources]]
+        sure &= inside & ((reach < in_use) | (in_use == self.sizes[sources]))
+        doubtful = inside & ~sure
+        return Edges(
+            sources[sure],
+            targets[sure],
+            np.stack([sources[doubtful], targets[doubtful]]),
+            np.append(targets[is_root], cached),
+        )
 
     def tree(self, named_roots: Callable[["Scan"], Nodes], types: Types) -> HeapTree:
-        targets, roots = [], []
+        counts = np.zeros(len(self.starts) + 1, np.int32)
+        targets, doubtful, roots = [], [], []
         with ThreadPoolExecutor(2) as pool:
-            for sources, held, rooted in pool.map(self._pointers, self._windows):
-                if len(sources):
-                    counts = np.bincount(sources - sources[0])
-                    self._counts[sources[0] + 1 : sources[-1] + 2] += counts.astype(np.int32)
-                targets.append(held)
-                roots.append(rooted)
-        offsets = np.cumsum(self._counts, out=self._counts)
-        above = parents(offsets, targets, named_roots(self), np.concatenate(roots))
+            for buffers, filled in list(pool.map(self._recognise, self._windows)):
+                at = np.searchsorted(self.starts, buffers).clip(max=len(self.starts) - 1)
+                found = (self.starts[at] == buffers) & (self.kinds[at] == 0)
+                self._in_use[at[found]] = np.minimum(filled[found], self.sizes[at[found]])
+            for edges in pool.map(self._edges, self._windows):
+                if len(sources := edges.sources):
+                    each = np.bincount(sources - sources[0]).astype(np.int32)
+                    counts[sources[0] + 1 : sources[-1] + 2] += each
+                targets.append(edges.targets)
+                doubtful.append(edges.doubtful)
+                roots.append(edges.roots)
+        del self._in_use
+        graph = Graph(np.cumsum(counts, out=counts), targets)
+        above = graph.parents(named_roots(self), np.concatenate(roots), np.hstack(doubtful))
         self.sizes[self._headed] += HEADER
         self.starts += self.offsets  # so that an object's id is its node's
         return HeapTree(self.starts, self.sizes, above, self.kinds, types.names)
 
-    def nodes(self, addresses: list[int]) -> Nodes:
+    def nodes(self, addresses: list[int] | Words) -> Nodes:
         at = np.searchsorted(self.starts, addresses, side="right") - 1
         inside = np.array(addresses) < self.starts[at] + self.sizes[at]
         return np.asarray(at[inside & (at >= 0)], np.int32)

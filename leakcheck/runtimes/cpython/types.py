@@ -2,27 +2,34 @@
 
 import struct
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from leakcheck.runtimes.cpython.memory import WORD, Memory, Words
 
 # In a PyTypeObject.
-TYPE, NAME, FLAGS, BASE, READ_BYTES = 8, 24, 168, 256, 264
-MANAGED, READY, HAS_GC, IS_METATYPE = 0b11000, 1 << 12, 1 << 14, 1 << 31
+TYPE, NAME, BASIC_SIZE, ITEM_SIZE, FLAGS, BASE, READ_BYTES = 8, 24, 32, 40, 168, 256, 264
+INLINE_VALUES, MANAGED, READY, HAS_GC, IS_METATYPE = 0b100, 0b11000, 1 << 12, 1 << 14, 1 << 31
 GC_HEADER = 16  # and as much again comes before it, where the dict or weak references are managed
 LONGEST_NAME = 80
 WEAK = ("weakref.ReferenceType", "weakref", "weakref.ProxyType", "weakref.CallableProxyType")
 RAW_NAME = "native memory"
+# Buffers that are not cleared when they are allocated, and so have stale pointers in them.
+BUFFERS = {"list": (3, WORD), "bytearray": (4, 0), "array.array": (3, 0), "numpy.ndarray": (2, 0)}
+PLAIN_DATA = ("bytes", "int")  # whose items are no pointers
+WHOLE_BLOCK = 2**16
 
 
-@dataclass(frozen=True)
-class Type:
+class Type(NamedTuple):
     number: int  # of its name
     offset: int  # of an object in its block
-    is_metatype: bool
+    basic_size: int
+    item_size: int
     is_weak: bool
+    buffer_word: int  # that points to its buffer, or 0
+    buffer_item: int  # the bytes of pointers there, for each of its items
+    is_metatype: bool
 
 
 class Types:
@@ -36,8 +43,9 @@ class Types:
             self._known[address] = None
             if len(data := memory.bytes(address, READ_BYTES)) < READ_BYTES:
                 return None
-            pointer, flags, base = (
-                struct.unpack_from("Q", data, at)[0] for at in (NAME, FLAGS, BASE)
+            pointer, size, item, flags, base = (
+                struct.unpack_from("q", data, at)[0]
+                for at in (NAME, BASIC_SIZE, ITEM_SIZE, FLAGS, BASE)
             )
             name = memory.bytes(pointer, LONGEST_NAME).partition(b"\0")[0].decode(errors="replace")
             if not (flags & READY and name and name.isprintable()):
@@ -46,18 +54,22 @@ class Types:
                 self._numbers[name] = len(self.names)
                 self.names.append(name)
             offset = GC_HEADER * bool(flags & HAS_GC) + GC_HEADER * bool(flags & MANAGED)
-            weak = name in WEAK or bool(
-                (parent := base and self._read(memory, base)) and parent.is_weak
-            )
+            parent = self._read(memory, base) if base else None
             self._known[address] = Type(
-                self._numbers.get(name, 0), offset, bool(flags & IS_METATYPE), weak
+                self._numbers.get(name, 0),
+                offset,
+                WHOLE_BLOCK if flags & INLINE_VALUES else size,
+                0 if name in PLAIN_DATA else item,
+                name in WEAK or bool(parent and parent.is_weak),
+                *BUFFERS.get(name, (parent.buffer_word, parent.buffer_item) if parent else (0, 0)),
+                is_metatype=bool(flags & IS_METATYPE),
             )
         return self._known[address]
 
     def table(
         self, memory: Memory, statics: Iterable[tuple[int, Words]], objects: Words, kinds: Words
     ) -> Words:
-        """A row of addresses in order, then one each of numbers, offsets and weakness.
+        """A row of addresses in order, then a row for each field of a `Type`.
 
         A type is an object whose own type is a metatype: among the programs' static data, or
         among those `objects` on the heap, whose types are `kinds`.
@@ -82,5 +94,5 @@ class Types:
             metatypes = [a for a, kind in new.items() if kind.is_metatype and a not in metatypes]
         # A class that has gone may give its address to another.
         self._known = dict(found)
-        rows = [(a, kind.number, kind.offset, kind.is_weak) for a, kind in sorted(found.items())]
-        return np.array(rows, np.int64).reshape(-1, 4).T.copy()
+        rows = [(a, *kind) for a, kind in sorted(found.items())]
+        return np.array(rows, np.int64).reshape(-1, 1 + len(Type._fields)).T.copy()
