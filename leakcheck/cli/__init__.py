@@ -10,6 +10,8 @@ import click
 from leakcheck.cli.commands import leakcheck
 from leakcheck.model.errors import Exit, UsageError, WorkloadError
 
+IMPORTED_OBJECTS = 200_000  # between collections, which would take a fifth of the start-up
+
 
 def _refuse(message: str, code: int) -> int:
     own_arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
@@ -53,6 +55,7 @@ def _invoke() -> int:
 
 
 def main() -> None:
+    gc.set_threshold(IMPORTED_OBJECTS)
     code = _invoke()
     gc.freeze()  # collecting pandas and matplotlib on the way out would take a third of a second
     sys.exit(code)

@@ -18,6 +18,7 @@ from leakcheck.analysis.memory.policy import (
     MOSTLY,
     PAUSE,
     SHARPER,
+    TAIL,
 )
 from leakcheck.analysis.memory.verdict import GaugeVerdict
 from leakcheck.analysis.runs import Look, least_jobs, look
@@ -88,23 +89,24 @@ def _ran_as_asked(run: Run) -> bool:
 
 
 def _wants_a_census(run: Run, seen: Look) -> bool:
-    censuses, time, live = (
-        run.manifest.censuses,
-        *(column(run.samples, n) for n in ("time", "live")),
-    )
-    if CENSUS not in run.manifest.probes or (censuses and censuses[-1].time == time[-1]):
+    samples, censuses, now = run.samples, run.manifest.censuses, run.samples["time"].iloc[-1]
+    if CENSUS not in run.manifest.probes or (censuses and censuses[-1].time == now):
         return False
-    if any(owner.nature.is_explained for owner in seen.owners):
+    if not censuses:
+        live, jobs = column(samples, "live"), column(samples, "jobs")
+        halfway = min(int(np.searchsorted(jobs, MOSTLY * jobs[-1])), len(jobs) - 2)
+        return bool(live[-1] - live[halfway] > COUNTED.tolerance)
+    cost = censuses[-1].ended - censuses[-1].time
+    if _time_left(run) < SHARPER * cost:
+        return False
+    if samples["rested"].iloc[-1] or any(owner.nature.is_explained for owner in seen.owners):
         return True  # the remainder is known only at a census
-    jobs = column(run.samples, "jobs")
-    since = censuses[-1].time if censuses else time[np.searchsorted(jobs, MOSTLY * jobs[-1])]
-    least = COUNTED.tolerance / CENSUSES if censuses and seen.memory.rising else COUNTED.tolerance
-    grew = live[-1] - live[min(np.searchsorted(time, since), len(time) - 2)] > least
-    due = len(censuses) < EAGER_CENSUSES or time[-1] > since * (1 + CENSUS_SPACING)
-    unproved = any(owner.lately for owner in seen.owners) and len(censuses) < EAGER_CENSUSES
-    return bool(
-        (grew or unproved or (seen.memory.rising and len(censuses) >= EAGER_CENSUSES)) and due
-    ) or bool(run.samples["rested"].iloc[-1] and censuses)
+    if len(censuses) < EAGER_CENSUSES:
+        since = samples["live"][samples["time"] >= censuses[-1].time]
+        grew = since.iloc[-1] - since.iloc[0] > COUNTED.tolerance / CENSUSES
+        return bool(grew or any(owner.lately for owner in seen.owners))
+    due = now > max(censuses[-1].time * (1 + CENSUS_SPACING), censuses[-1].time + cost / TAIL)
+    return bool(due and seen.memory.rising)
 
 
 def _wants_a_rest(run: Run, seen: Look, ending: bool) -> bool:
@@ -136,7 +138,7 @@ def _outlasts_its_pauses(judged: GaugeVerdict) -> bool:
 def _watched_enough(run: Run, seen: Look) -> bool:
     samples, in_use = run.samples, [v for v in seen.gauges if v.readings.gauge.in_use]
     age, jobs = samples["time"].iloc[-1] - samples["time"].iloc[0], samples["jobs"].iloc[-1]
-    soaked = run.manifest.mode == "step" or (samples["phase"] == Phase.SOAK).any()
+    soaked = _more_load(run) == Action.CYCLE or samples["phase"].iloc[-1] == Phase.SOAK
     if age < run.profile.load.pass_after or not (soaked and _ran_as_asked(run)):
         return False
     if not all(map(_outlasts_its_pauses, seen.gauges)):
@@ -169,8 +171,7 @@ def _a_cycle_left_more(run: Run, seen: Look) -> bool:
 
 def _more_load(run: Run) -> Action:
     """Cycles go on once they have been taken up again after the soak."""
-    phases = run.samples["phase"]
-    resumed = (phases == Phase.SOAK).any() and phases.iloc[-1] == Phase.STEP
+    resumed = run.samples["cycle"].iloc[-1] > CYCLES
     return Action.CYCLE if run.manifest.mode == "step" or resumed else Action.SOAK
 
 
@@ -181,13 +182,18 @@ def next_action(run: Run) -> Action | Probe | Stop:
         return Stop(Ending.LIMIT if at_limit else Ending.BUDGET)
     if budget_needed(run):
         return Stop(Ending.TOO_SLOW)
-    if manifest.mode != "soak" and samples["cycle"].max() < CYCLES and not at_limit:
+    cycles = CYCLES if manifest.mode == "soak" or at_limit else samples["cycle"].max()
+    if cycles < (CYCLES if manifest.mode == "step" else 1):
         return Action.CYCLE
     seen = look(run, None)
     if seen.memory.verdict == Verdict.LEAK and _ran_as_asked(run):
         return Stop(Ending.DECIDED)
     if _wants_a_census(run, seen):
         return Probe(CENSUS)
+    # A growth that the heap may soon prove a leak comes before the second cycle.
+    if cycles < CYCLES:
+        proving = manifest.censuses and manifest.censuses[-1].time == samples["time"].iloc[-1]
+        return Action.SOAK if proving and len(manifest.censuses) <= CENSUSES else Action.CYCLE
     at_limit |= seen.memory.rising and delivery.ran_out(samples, manifest)
     reserve = min(EXPLAIN_SHARE * manifest.budget, EXPLAIN_SECONDS)
     if _wants_a_rest(run, seen, at_limit or left < SHARPER * reserve):

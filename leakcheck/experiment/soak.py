@@ -1,5 +1,6 @@
 """The soak runner: constant load, with readings spaced to suit the job and the collector."""
 
+from leakcheck.analysis.memory.policy import CENSUSES
 from leakcheck.experiment.session import Session
 from leakcheck.model.records import Phase
 from leakcheck.model.units import MIB
@@ -69,12 +70,11 @@ class Soaker:
                     self.concurrency, int(UNDER_HIGH_WATER * session.work.completed)
                 )
         else:
-            censuses = session.writer.manifest.censuses[-1:]
-            cost = (
-                session.read_seconds
-                + sum(c.ended - c.time for c in censuses if c.time == session.last.time)
-                / LOAD_PER_READING**2
-            )
+            censuses, cost = session.writer.manifest.censuses, session.read_seconds
+            if censuses and censuses[-1].time == session.last.time:
+                # The first few are wanted soon, as they may be all that a proof needs.
+                taken = censuses[-1].ended - censuses[-1].time
+                cost = (cost + taken / LOAD_PER_READING) * (len(censuses) > CENSUSES)
             worthwhile = min(LOAD_PER_READING * cost, budget / READINGS_PER_AGE / 2)
             arrival = 1 / session.profile.load.rate if session.profile.load.rate else 0
             seconds = max(

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from leakcheck.model.evidence import Holding, Trimming
 from leakcheck.model.units import KIB
-from leakcheck.runtimes.heap_tree import HeapGrowth, HeapTree
+from leakcheck.runtimes.heap_growth import HeapGrowth
+from leakcheck.runtimes.heap_tree import HeapTree, Mask, sums
 from leakcheck.runtimes.runtime import Findings
 
 MOST_ANCHORS = 2000  # objects that are named at each census; there may be one for each user
@@ -39,31 +39,29 @@ class Holdings:
     name: Namer
     before: HeapTree | None = None
     followed: dict[str, tuple[Named, list[int]]] = field(default_factory=dict)  # with anchors' ids
-    young: NDArray[np.bool_] | None = None
-    lost_bytes: float | None = None
+    young: Mask | None = None
     gaining: set[Place] = field(default_factory=set)
 
-    def _lost(self, growth: HeapGrowth) -> list[Holding]:
-        """In two scans running, since a block that is being moved can look lost in one."""
-        before, self.lost_bytes = self.lost_bytes, float(growth.after.sizes[growth.lost].sum())
-        if before is None or not self.lost_bytes:
-            return []
-        kind, gained = growth.mostly(growth.lost), self.lost_bytes - before
-        count = float(growth.lost.sum())
-        return [Holding(NOWHERE, kind, self.lost_bytes, gained, entries=count, lost=True)]
+    def _lost(self, growth: HeapGrowth) -> Holding:
+        (count, size), was = growth.after.lost.sum(axis=1), growth.before.lost[1].sum()
+        return Holding(NOWHERE, growth.mostly_lost(), size, size - was, entries=count, lost=True)
 
     def _worth_naming(self, growth: HeapGrowth) -> dict[int, float]:
         """What gains much, or gains again. Naming allocates too, and must not chase itself."""
         tree, alike = growth.after, dict[Place, dict[int, float]]()
         # There may be one for each user, which counts only with the others in its place.
-        for node, gain in growth.growing(MOST_ANCHORS):
+        for node, gain in growth.changing(MOST_ANCHORS):
             chain = tree.chain(node)
             alike.setdefault((tree.ids[chain[0]], *tree.types[chain]), {})[node] = gain
-        totals = {place: sum(gains.values()) for place, gains in alike.items()}
-        much, before = max(MUCH_GAIN, MUCH_SHARE * sum(totals.values())), self.gaining
-        self.gaining = {place for place, total in totals.items() if total >= LEAST_GAIN}
+        much, before = max(MUCH_GAIN, MUCH_SHARE * growth.gains.sum()), self.gaining
+        # Entries that replace each other gain and lose alike.
+        self.gaining = {
+            place
+            for place, gains in alike.items()
+            if sum(gains.values()) >= max(LEAST_GAIN, sum(map(abs, gains.values())) / 2)
+        }
         chosen = (p for p in self.gaining if p in before or max(alike[p].values()) >= much)
-        return {node: gain for place in chosen for node, gain in alike[place].items()}
+        return {node: gain for place in chosen for node, gain in alike[place].items() if gain > 0}
 
     def _held(self, growth: HeapGrowth) -> list[Holding]:
         tree, gains = growth.after, self._worth_naming(growth)
@@ -81,15 +79,15 @@ class Holdings:
         earlier = [self.followed.get(n.holding.path, (n,))[0].ids + n.ids for n in kept]
         then, now = growth.before.labels(earlier), tree.labels([named.ids for named in kept])
         was, weights = (
-            np.bincount(labels, each.sizes, len(kept) + 1)
+            sums(labels, each.sizes, len(kept) + 1)
             for labels, each in ((then, growth.before), (now, tree))
         )
         holdings = []
         for number, named in enumerate(kept, 1):
             holding = named.holding
             gained = weights[number] - was[number] if was[number] else gain(named)
-            mostly = growth.mostly(~growth.same & (now == number), but=holding.type)
-            chain = (mostly,) * (mostly not in ("", holding.type))
+            mostly = growth.mostly_added(now == number, but=holding.type) if gained > 0 else ""
+            chain = (mostly,) * bool(mostly)
             keepers = now[keys[keys >= 0]] if len(keys := tree.find(named.weakly)) else keys
             if len(keepers) and (keeper := int(np.bincount(keepers).argmax())) == number:
                 holding = replace(
@@ -112,4 +110,4 @@ class Holdings:
             return Findings([], [])
         growth = HeapGrowth(before, tree, self.young)
         self.young = ~growth.same
-        return Findings(self._lost(growth) + self._held(growth), growth.types(SHOWN_TYPES))
+        return Findings([self._lost(growth), *self._held(growth)], growth.types(SHOWN_TYPES))

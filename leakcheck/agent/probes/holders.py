@@ -104,7 +104,7 @@ class Holders:
         self._job, self._finder, self._guards = job, Finder(job), Guards()
         self._trims: dict[str, Trims] = {}
         self._endless: dict[str, bool] = {}  # by the place at which a task sleeps
-        self._held = [bytearray(LOST_BYTES)]
+        self._held = [[object()]]
         libc = ctypes.PyDLL(None)
         libc.calloc.restype = ctypes.c_void_p
         self._lost = [libc.calloc(1, LOST_BYTES) for _ in range(LOST_BLOCKS)]
@@ -181,7 +181,7 @@ class Holders:
             type(e.value) is LRU_CACHE and e.value.cache_info().maxsize for e in step.upwards()
         )
         doubt = trims.escapes or (trims.wraps and found["keyed"]) or inside_a_cache or sweeps
-        if not (doubt or trims.evictors - trims.unused):
+        if not (doubt or {name for _, name in trims.evictors} - trims.unused):
             found["trimming"] = "by_key" if trims.by_key else "nothing"
         return found | self._seen_by(trims, step)
 

@@ -2,8 +2,8 @@
 
 import ast
 import sys
-from collections.abc import Iterator
-from types import CoroutineType, FrameType
+from collections.abc import Iterable, Iterator
+from types import CodeType, CoroutineType, FrameType
 from typing import Any, NamedTuple
 
 from ..clock import monotonic
@@ -16,12 +16,16 @@ PENDING = {"asyncio.events": "TimerHandle", "uvloop.loop": "TimerHandle", "green
 
 class Timer(NamedTuple):
     due: float  # on the monotonic clock
-    functions: set[str]  # that will go on, or be called
+    functions: set[tuple[str, str]]  # that will go on, or be called: each file and name
     place: str
 
 
 def _place(frame: FrameType) -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def _named(codes: Iterable[CodeType | None]) -> set[tuple[str, str]]:
+    return {(code.co_filename, code.co_name) for code in codes if code}
 
 
 def _is_handle(value: object) -> bool:
@@ -54,12 +58,12 @@ def timer_of(value: Any) -> Timer | None:
     elif _is_handle(value) and not value.cancelled():
         if frames := list(_frames_of(task.get_coro())) if (task := _task_woken_by(value)) else []:
             nearest = min(frames, key=lambda frame: distance(frame.f_code.co_filename))
-            return Timer(value.when(), {frame.f_code.co_name for frame in frames}, _place(nearest))
+            return Timer(value.when(), _named(f.f_code for f in frames), _place(nearest))
         callback, due = _callback_of(value), value.when()
     else:
         return None
     code, name = getattr(callback, "__code__", None), getattr(callback, "__name__", "")
-    return Timer(due, {name}, f"{code.co_filename}:{code.co_firstlineno}" if code else name)
+    return Timer(due, _named([code]), f"{code.co_filename}:{code.co_firstlineno}" if code else name)
 
 
 def sleeps_in_a_loop(handle: Any) -> bool:
@@ -90,8 +94,8 @@ def pending(wakings: dict[int, float]) -> Iterator[Timer]:
     for thread in threads:
         if thread.native_id in wakings and (stack := _stack(frames.get(thread.ident))):
             nearest = min(stack, key=lambda frame: distance(frame.f_code.co_filename))
-            called = getattr(getattr(thread, "function", None), "__name__", "")
-            names = {called, *(frame.f_code.co_name for frame in stack)}
+            called = getattr(getattr(thread, "function", None), "__code__", None)
+            names = _named([called, *(frame.f_code for frame in stack)])
             if distance(nearest.f_code.co_filename) != INSTRUMENT:
                 yield Timer(wakings[thread.native_id], names, _place(nearest))
     for each in instances(getattr(sys.modules.get(m), name, None) for m, name in PENDING.items()):
@@ -101,5 +105,5 @@ def pending(wakings: dict[int, float]) -> Iterator[Timer]:
         elif (stack := _stack(getattr(each, "gr_frame", None))) and (
             delays := [f.f_locals.get("seconds") for f in stack if f.f_code.co_name == "sleep"]
         ):
-            names = {frame.f_code.co_name for frame in stack}
+            names = _named(frame.f_code for frame in stack)
             yield Timer(monotonic() + (delays[0] or 0), names, _place(stack[-1]))

@@ -142,8 +142,9 @@ class Names:
 
 @dataclass
 class Trims:
-    evictors: set[str] = field(default_factory=set)  # functions, with those that call them
-    unused: set[str] = field(default_factory=set)  # those of them that nothing here is seen to call
+    # Each file and function, with those that call them, and the names that nothing here calls.
+    evictors: set[tuple[str, str]] = field(default_factory=set)
+    unused: set[str] = field(default_factory=set)
     by_key: bool = False
     keyed: bool = False  # it is added to only where something is missing
     wraps: bool = False  # its keys may come round again
@@ -202,7 +203,7 @@ class Reader:
         self.trims.by_key |= not evicts
         if not evicts:
             return
-        self.trims.evictors.add(function.name)
+        self.trims.evictors.add((function.file, function.name))
         filters = [t for n in function.above if isinstance(n, ast.comprehension) for t in n.ifs]
         self._guard(function, [*function.tests_around(site), *filters])
         for part in ast.walk(function.above[site]):  # such as `del recent[:-100]`
@@ -315,6 +316,6 @@ class Reader:
             for function in self._functions:
                 self._indirect(function)
         entered = {each.name for each in self._functions if getattr(each.node, "decorator_list", 1)}
-        plain = {name for name in self.trims.evictors if not name.startswith("__")}
+        plain = {name for _, name in self.trims.evictors if not name.startswith("__")}
         self.trims.unused = plain - self._called - entered
         return self.trims

@@ -2,15 +2,16 @@
 
 from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from enum import Enum, auto
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leakcheck.runtimes.cpython.memory import WORD, Memory, Region, Words, windows
+from leakcheck.runtimes.runtime import ProbeFailed
 from leakcheck.sampling.procfs import PAGE, THREAD_HEAP
 
+MOST_BLOCKS = 24_000_000  # some seconds' work, and about a GiB
 # From glibc's malloc.c and arena.c: a chunk's size is its second word, with flags in the low bits.
 HEADER, SMALLEST_CHUNK, PREVIOUS_IN_USE, MAPPED, FLAGS = 16, 32, 1, 2, 15
 ARENA_BYTES = 2208  # a malloc_state, aligned
@@ -25,19 +26,20 @@ class Use(Enum):
     OTHER = auto()  # what lies outside its blocks and pools may point anywhere
 
 
-@dataclass
-class Blocks:
-    """In order of address."""
+class LiveBlocks:
+    """In order of address. Unlike lists of NumPy's, these arrays grow in place."""
 
-    starts: list[Words] = field(default_factory=list)
-    sizes: list[NDArray[np.uint32]] = field(default_factory=list)  # that a pointer may point into
-    headed: list[NDArray[np.bool_]] = field(default_factory=list)  # malloc's, which have a header
-    windows: list[tuple[int, int, Use]] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.starts, self.sizes = array("q"), array("I")  # that a pointer may point into
+        self.headed = array("B")  # malloc's, which have a header
+        self.windows: list[tuple[int, int, Use]] = []
 
-    def add(self, starts: Words, sizes: Words, headed: bool) -> None:
-        self.starts.append(starts)
-        self.sizes.append(sizes.clip(max=LOW_HALF - PAGE).astype(np.uint32))
-        self.headed.append(np.full(len(starts), headed))
+    def add(self, starts: Words, sizes: Words, headed: NDArray[np.bool_]) -> None:
+        if len(self.starts) > MOST_BLOCKS:
+            raise ProbeFailed("its heap is too large to scan")
+        self.starts.frombytes(starts.tobytes())
+        self.sizes.frombytes(sizes.clip(max=LOW_HALF - PAGE).astype(np.uint32).tobytes())
+        self.headed.frombytes(headed.tobytes())
 
 
 def pools_in(words: Words, start: int) -> tuple[int, Words, NDArray[np.bool_]]:
@@ -70,7 +72,7 @@ def _pool_blocks(words: Words, start: int) -> tuple[Words, Words]:
     return starts[live], sizes[live]
 
 
-def _chunks(memory: Memory, heap: Region, first: int, blocks: Blocks) -> int:
+def _chunks(memory: Memory, heap: Region, first: int, blocks: LiveBlocks) -> int:
     """Walks one heap, and gives the address up to which it could."""
     fields, at = array("q"), first
     for start, end in windows(heap.start, heap.end):
@@ -89,7 +91,7 @@ def _chunks(memory: Memory, heap: Region, first: int, blocks: Blocks) -> int:
     starts = first + HEADER + sizes.cumsum() - sizes
     # Only the next chunk says whether one is in use. The last is the heap's free top, or a fence.
     used = np.frombuffer(fields, np.int64)[1:] & PREVIOUS_IN_USE > 0
-    blocks.add(starts[:-1][used], sizes[:-1][used] - HEADER, headed=True)
+    blocks.add(starts[:-1][used], sizes[:-1][used] - HEADER, used[used])
     # After a chunk that changed under the walk, nothing is known.
     whole = 0 <= heap.end - at <= SMALLEST_CHUNK
     return heap.end if whole else int(starts[-1]) - HEADER if len(starts) else heap.start
@@ -108,15 +110,15 @@ def _heaps(memory: Memory, region: Region, main: int) -> Iterator[tuple[Region, 
             yield Region(start, start + size), first
 
 
-def _other(memory: Memory, region: Region, blocks: Blocks) -> None:
+def _other(memory: Memory, region: Region, blocks: LiveBlocks) -> None:
     """Large chunks, each mapped apart, and pymalloc's pools, among whatever else is there."""
-    taken, found = 0, []
+    taken = 0
     for touched in memory.touched(region.start, region.end, POOL):
         for start, end in windows(*touched):
             blocks.windows.append((start, end, Use.OTHER))
             if not region.anonymous:
                 continue
-            words = memory.words(start, end)
+            words, found = memory.words(start, end), []
             pages = words.reshape(-1, PAGE // WORD)
             for page in np.flatnonzero(
                 (pages[:, 0] == 0) & (pages[:, 1] % PAGE == MAPPED)
@@ -125,14 +127,15 @@ def _other(memory: Memory, region: Region, blocks: Blocks) -> None:
                 if at >= taken and PAGE <= size <= region.end - at:
                     found.append((at + HEADER, size - HEADER))
                     taken = at + size
-            blocks.add(*_pool_blocks(words, start), headed=False)
-    if found:
-        starts, sizes = np.array(found).T
-        blocks.add(starts, sizes, headed=True)
+            both = np.hstack(
+                [np.array(found, np.int64).reshape(-1, 2).T, _pool_blocks(words, start)]
+            )
+            order = np.argsort(both[0], kind="stable")
+            blocks.add(both[0][order], both[1][order], order < len(found))
 
 
-def find_blocks(memory: Memory) -> Blocks:
-    blocks, main = Blocks(), memory.heap_start()
+def find_blocks(memory: Memory) -> LiveBlocks:
+    blocks, main = LiveBlocks(), memory.heap_start()
     for region in memory.regions():
         at = region.start
         for heap, first in _heaps(memory, region, main) if region.anonymous else ():

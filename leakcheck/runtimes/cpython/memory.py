@@ -14,7 +14,7 @@ from leakcheck.sampling.procfs import PAGE, folder_of
 
 WORD = 8
 WINDOW = 4 * MIB  # what is worked on at a time
-KEPT_BYTES = 192 * MIB  # of windows, so that a small heap is read once
+KEPT_BYTES = 128 * MIB  # of windows, so that a small heap is read once
 MAPPING = re.compile(r"([0-9a-f]+)-([0-9a-f]+) r(.).p \S+ \S+ (\d+) *(.*)")
 PRESENT_OR_SWAPPED = 62  # the bits from here up, in pagemap
 Words = NDArray[np.int64]
@@ -90,9 +90,10 @@ class Memory:
             os.preadv(self._memory, [words.data], start)
         except OSError:
             return words
-        if self._room > 0:
-            self._room -= end - start
-            self._kept[start, end] = words
+        self._room -= end - start
+        self._kept[start, end] = words
+        if self._room < 0:
+            self._kept.clear()
         return words
 
 

@@ -78,14 +78,15 @@ class CPython(Agented):
             if not (given := self.link.ask("roots")):
                 return Findings([], [])
             with Memory(self.link.pid) as memory:
-                tree = Scan(memory, self._types).tree(
-                    lambda scan: scan.nodes(given["roots"]), self._types
-                )
-            lost, (holder, held) = tree.find(given["lost"]), tree.find(given["held"])
+                blocks = Scan(memory, self._types).blocks(given["roots"])
             # The agent has lost some blocks and holds an object, for the scan to prove itself on.
-            if not (tree.parents[lost[lost >= 0]] == LOST).any() or min(holder, held) < 0:
+            lost = blocks.parents.take(np.searchsorted(blocks.ids, given["lost"]), mode="clip")
+            if not (lost == LOST).any():
                 raise ProbeFailed("the scan does not know its allocator")
-            if tree.holder_of(np.array([held])) != holder:
+            tree = HeapTree(blocks, self._types.names)
+            del blocks, memory
+            holder, held = tree.find(given["held"])
+            if min(holder, held) < 0 or tree.parents[held] != holder:
                 raise ProbeFailed("the scan does not know its objects")
             return self._holdings.update(tree)
         except PermissionError:

@@ -4,20 +4,17 @@ A block is lost only if no word could point into it. Its holder is found from th
 do, since padding and spare capacity are full of stale pointers.
 """
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import numpy as np
 
 from leakcheck.runtimes.cpython.blocks import HEADER, POOL, Use, find_blocks, pools_in
 from leakcheck.runtimes.cpython.memory import WORD, Memory, Words
 from leakcheck.runtimes.cpython.types import GC_HEADER, TYPE, Types
-from leakcheck.runtimes.heap_graph import Graph
-from leakcheck.runtimes.heap_tree import HeapTree, Nodes
+from leakcheck.runtimes.heap_graph import Edges, Graph
+from leakcheck.runtimes.heap_tree import Blocks, Nodes
 from leakcheck.runtimes.runtime import ProbeFailed
 
-MOST_BLOCKS = 24_000_000  # some seconds' work, and under a GiB
 SMALLEST_CLASS = 800  # bytes
 LARGEST_CACHED = 1024  # freed chunks up to this size wait in lists, whose links glibc scrambles
 OFFSETS = (0, GC_HEADER, 2 * GC_HEADER)
@@ -25,27 +22,15 @@ LENGTH = REFERENT = 2  # the word with a sequence's length, or with a weak refer
 ALIGNED = 64  # bytes into a buffer, up to which its owner may point
 
 
-class Edges(NamedTuple):
-    """The pointers in one window."""
-
-    sources: Nodes
-    targets: Nodes
-    doubtful: Nodes  # a row of sources, and a row of targets
-    roots: Nodes
-
-
 class Scan:
     def __init__(self, memory: Memory, types: Types) -> None:
         self._memory, blocks = memory, find_blocks(memory)
         self._windows = blocks.windows
-        if not 0 < sum(map(len, blocks.starts)) <= MOST_BLOCKS:
-            raise ProbeFailed("its heap is too large, or its allocator is not known")
-        # Large chunks were listed after the pools around them.
-        starts = np.concatenate(blocks.starts)
-        order = np.argsort(starts, kind="stable")
-        self.starts, self.sizes = starts[order], np.concatenate(blocks.sizes)[order]
-        self._headed = np.concatenate(blocks.headed)[order]
-        del blocks, starts, order
+        if not blocks.starts:
+            raise ProbeFailed("the scan does not know its allocator")
+        self.starts = np.frombuffer(blocks.starts, np.int64)
+        self.sizes = np.frombuffer(blocks.sizes, np.uint32)
+        self._headed = np.frombuffer(blocks.headed, bool)
         self.kinds = np.zeros(len(self.starts), np.uint16)
         self.offsets = np.zeros(len(self.starts), np.uint8)
         self._in_use = self.sizes.copy()  # the bytes of each block in which a pointer is sure
@@ -139,27 +124,24 @@ class Scan:
             np.append(targets[is_root], cached),
         )
 
-    def tree(self, named_roots: Callable[["Scan"], Nodes], types: Types) -> HeapTree:
-        counts = np.zeros(len(self.starts) + 1, np.int32)
-        targets, doubtful, roots = [], [], []
+    def _parents(self, named_roots: list[int]) -> Nodes:
+        graph = Graph(len(self.starts))
         with ThreadPoolExecutor(2) as pool:
-            for buffers, filled in list(pool.map(self._recognise, self._windows)):
+            for buffers, filled in pool.map(self._recognise, self._windows):
                 at = np.searchsorted(self.starts, buffers).clip(max=len(self.starts) - 1)
-                found = (self.starts[at] == buffers) & (self.kinds[at] == 0)
+                found = self.starts[at] == buffers
                 self._in_use[at[found]] = np.minimum(filled[found], self.sizes[at[found]])
             for edges in pool.map(self._edges, self._windows):
-                if len(sources := edges.sources):
-                    each = np.bincount(sources - sources[0]).astype(np.int32)
-                    counts[sources[0] + 1 : sources[-1] + 2] += each
-                targets.append(edges.targets)
-                doubtful.append(edges.doubtful)
-                roots.append(edges.roots)
+                graph.add(edges)
         del self._in_use
-        graph = Graph(np.cumsum(counts, out=counts), targets)
-        above = graph.parents(named_roots(self), np.concatenate(roots), np.hstack(doubtful))
-        self.sizes[self._headed] += HEADER
-        self.starts += self.offsets  # so that an object's id is its node's
-        return HeapTree(self.starts, self.sizes, above, self.kinds, types.names)
+        return graph.parents(self.nodes(named_roots))
+
+    def blocks(self, named_roots: list[int]) -> Blocks:
+        """The scan is spent after this."""
+        parents = self._parents(named_roots)
+        np.add(self.sizes, HEADER, out=self.sizes, where=self._headed)
+        self.starts += self.offsets  # so that an object's id is its block's
+        return Blocks(self.starts, self.sizes, parents, self.kinds, self.offsets > 0)
 
     def nodes(self, addresses: list[int] | Words) -> Nodes:
         at = np.searchsorted(self.starts, addresses, side="right") - 1

@@ -17,7 +17,8 @@ WEAK = ("weakref.ReferenceType", "weakref", "weakref.ProxyType", "weakref.Callab
 RAW_NAME = "native memory"
 # Buffers that are not cleared when they are allocated, and so have stale pointers in them.
 BUFFERS = {"list": (3, WORD), "bytearray": (4, 0), "array.array": (3, 0), "numpy.ndarray": (2, 0)}
-PLAIN_DATA = ("bytes", "int")  # whose items are no pointers
+CODE = "code"  # up to 3.10 it keeps its last frame, as that was left
+PLAIN_DATA = ("bytes", "int", CODE)  # whose items are no pointers
 WHOLE_BLOCK = 2**16
 
 
@@ -58,7 +59,7 @@ class Types:
             self._known[address] = Type(
                 self._numbers.get(name, 0),
                 offset,
-                WHOLE_BLOCK if flags & INLINE_VALUES else size,
+                WHOLE_BLOCK if flags & INLINE_VALUES else size * (name != CODE),
                 0 if name in PLAIN_DATA else item,
                 name in WEAK or bool(parent and parent.is_weak),
                 *BUFFERS.get(name, (parent.buffer_word, parent.buffer_item) if parent else (0, 0)),
