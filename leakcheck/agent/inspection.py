@@ -1,7 +1,9 @@
 """The questions that a controller may ask of any Python process with an agent."""
 
 import contextlib
+import ctypes
 import functools
+import struct
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +11,9 @@ from typing import Any
 from .counters import Heap
 from .objects import instances
 from .written_files import written_files
+
+POLLIN = 1
+LONGEST_HOLD_MS = 2000  # well within what a supervisor allows a worker between heartbeats
 
 
 def _playwright_objects() -> int | None:
@@ -19,8 +24,14 @@ def _playwright_objects() -> int | None:
     return sum(len(getattr(each, "_objects", ())) for each in connections) if connections else None
 
 
+def _hold_still(commands: int) -> None:
+    """Keeps the GIL until the controller writes again, so that it scans a heap at rest."""
+    waited_for = ctypes.create_string_buffer(struct.pack("ihh", commands, POLLIN, 0))
+    ctypes.PyDLL(None).poll(waited_for, ctypes.c_ulong(1), LONGEST_HOLD_MS)
+
+
 def handlers(
-    job: object = None, tidy: Callable[[], None] = lambda: None
+    commands: int, job: object = None, tidy: Callable[[], None] = lambda: None
 ) -> dict[str, Callable[..., Any]]:
     from .probes import timers
     from .probes.holders import Holders
@@ -56,6 +67,7 @@ def handlers(
         "read": read,
         "collect": collect,
         "roots": holders.roots,
+        "hold_still": lambda: _hold_still(commands),
         "describe_holders": holders.describe,
         "timers": lambda: [timer.due for timer in timers.pending({})],
         "start_tracing": lambda **arguments: sites().start(**arguments),

@@ -17,13 +17,13 @@ from . import inspection
 def _answer(connection: socket) -> None:
     # Signals are for the service's own threads.
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    handlers = inspection.handlers()
+    handlers = inspection.handlers(connection.fileno())
     pending = b""
     with contextlib.suppress(OSError):
         connection.sendall(json.dumps({"hello": [os.getpid(), "cpython"]}).encode() + b"\n")
         while data := connection.recv(4096):
             *lines, pending = (pending + data).split(b"\n")
-            for line in lines:
+            for line in filter(None, lines):
                 reply = inspection.answer(handlers, *json.loads(line))
                 connection.sendall(json.dumps(reply).encode() + b"\n")
 

@@ -138,7 +138,7 @@ class Agent:
             self.send("done", driver.failures.take_new())
 
         handlers: dict[str, Function] = {
-            **inspection.handlers(driver.job, tidy),
+            **inspection.handlers(self._commands.fileno(), driver.job, tidy),
             "drive": functools.partial(driver.start, done=done),
             "running_jobs": _running_jobs,
             "teardown": lambda: driver.on_first_worker(self.tear_down),
@@ -150,7 +150,7 @@ class Agent:
         versions = {"target_python": sys.version.split()[0]}
         self.send("ready", {"runtime": "cpython", "versions": versions})
         try:
-            for line in self._commands:
+            for line in filter(bytes.strip, self._commands):
                 name, arguments = json.loads(line)
                 if name in self.listeners:
                     self.listeners[name](**arguments)

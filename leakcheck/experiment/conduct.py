@@ -47,8 +47,14 @@ class Order:
 
 def import_in_the_background() -> None:
     """For a controller with a process of its own, while the target starts and the first jobs go."""
+    usual = sys.getswitchinterval()
+
+    def load() -> None:
+        statsmodels()
+        sys.setswitchinterval(usual)
+
     sys.setswitchinterval(SWITCH_SECONDS)
-    threading.Thread(target=statsmodels, daemon=True).start()
+    threading.Thread(target=load, daemon=True).start()
 
 
 def new_run_folder() -> Path:

@@ -45,10 +45,11 @@ class Link:
             self.inbox.update(json.loads(line))
         self._on_news(self)
 
-    def send(self, message: object) -> None:
+    def send(self, message: object = None) -> None:
+        """With no message, an empty line."""
         if self.closed:
             return
-        data = memoryview(json.dumps(message).encode() + b"\n")
+        data = memoryview((b"" if message is None else json.dumps(message).encode()) + b"\n")
         # An agent that has gone shows as `closed`, which is where its absence is handled.
         with contextlib.suppress(BrokenPipeError, ConnectionResetError):
             while data:

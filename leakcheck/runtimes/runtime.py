@@ -1,7 +1,8 @@
 """What any runtime offers. As it stands, it is one that can only be read from outside."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
 from leakcheck.model.evidence import Holding, Site, TypeGrowth
@@ -22,14 +23,25 @@ class Findings:
     types: list[TypeGrowth]
 
 
+class Counts(Enum):
+    """What a tracing's sites are measured in."""
+
+    KEPT = auto()  # bytes or handles that are still there
+    NET = auto()  # the change across each line, which includes what is freed later
+    ENTRIES = auto()  # of the holder at the head of the site's chain
+    CALLS = auto()  # that lose a reference
+
+
 @dataclass(frozen=True)
 class Tracing:
     """A way to find the lines behind a growth."""
 
     method: str
+    counts: Counts = Counts.KEPT
     one_at_a_time: bool = False
     warms_up: bool = False  # what it sees in the first jobs is no growth
-    options: tuple[tuple[str, Any], ...] = ()
+    into_libraries: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
 
 
 class Runtime:

@@ -74,6 +74,14 @@ class History:
         gains, entries = np.diff(self.bytes)[-2 * CENSUSES :], self.entries[1:][-2 * CENSUSES :]
         return bool(len(gains) >= CENSUSES and gains.min() > 0 and not np.ptp(entries))
 
+    @property
+    def drains(self) -> bool:
+        """In a long quiet it gave back most of what it had, or was still shrinking."""
+        return any(
+            census.rested and -holding.gained > (0 if census.draining else holding.bytes)
+            for census, holding in zip(self.censuses, self.holdings, strict=True)
+        )
+
     def keeps_its_pace(self, within: float) -> bool:
         paces = (self.paces(along) for along in (self.jobs, self.time))
         return any(late >= (1 - within) * early > 0 for early, late, _ in paces)
@@ -185,9 +193,11 @@ def _owner(history: History, jobs_per_second: float | None, final: bool) -> Owne
     ceilings = _declared(history) + _guarded(history, under_load)
     if delays := [(h.delay, h.bound_by) for h in history.holdings if h.delay]:
         ceilings.append((under_load * max(delays)[0], max(delays)[1], Nature.TIMED))
+    if not ceilings and history.drains:
+        return replace(owner, nature=Nature.QUEUED)
     # A sweep that has come and taken nothing out bounds nothing.
     first = next((h for h in history.holdings if h.due), None)
-    if first and first.due and not (history.grows and history.time[-1] > first.due):
+    if first and first.due and (history.time[-1] < first.due or np.diff(history.bytes).min() < 0):
         ceilings.append((under_load * first.due, first.bound_by, Nature.TIMED))
     if not ceilings and latest.keyed:
         ceilings = _finite_keys(history)
@@ -198,10 +208,6 @@ def _owner(history: History, jobs_per_second: float | None, final: bool) -> Owne
         return replace(
             owner, nature=nature, ceiling=max(ceiling, history.bytes.max()), bound_by=place
         )
-    if any(
-        c.draining and h.gained < 0 for c, h in zip(history.censuses, history.holdings, strict=True)
-    ):
-        return replace(owner, nature=Nature.QUEUED)
     return replace(owner, nature=Nature.HELD) if _is_held(history, final) else owner
 
 

@@ -11,13 +11,13 @@ from leakcheck.experiment.recorder import Recorder
 from leakcheck.model.evidence import Owner, Site
 from leakcheck.model.findings import Memory
 from leakcheck.model.units import KIB
-from leakcheck.runtimes.runtime import Runtime, Tracing
+from leakcheck.runtimes.runtime import Counts, Runtime, Tracing
 
 SHOWN = 5
 LONGEST_SECONDS = 1.5  # for each method; a rare leak uses it all
 ENOUGH_BYTES, ENOUGH_EVENTS = 128 * KIB, 12  # of expected growth, to stand out
 MOSTLY_EXPLAINED = 0.5
-NEGLIGIBLE = 0.01  # of the largest site
+NEGLIGIBLE = 0.01  # of the rate
 # Words in a handle's name that come from the system, and not from data.
 KINDS = "socket pipe anon_inode eventfd eventpoll inotify timerfd pidfd a native thread Thread"
 
@@ -64,19 +64,15 @@ def _by_holder(sites: list[Site], owners: Sequence[Owner]) -> list[Site]:
 
 
 def _trace(
-    recorder: Recorder,
-    concurrency: int,
-    runtimes: list[Runtime],
-    tracings: list[Tracing],
-    enough: float,
+    recorder: Recorder, concurrency: int, ways: dict[Runtime, Tracing], enough: float
 ) -> list[Site]:
-    started = [r for r, each in zip(runtimes, tracings, strict=True) if r.start_tracing(each)]
-    if not started:
+    if not (started := [runtime for runtime, way in ways.items() if runtime.start_tracing(way)]):
         return []
-    concurrency = 1 if tracings[0].one_at_a_time else concurrency
+    tracing = ways[started[0]]
+    concurrency = 1 if tracing.one_at_a_time else concurrency
     seconds = min(LONGEST_SECONDS, recorder.time_left() / 3)
     try:
-        if tracings[0].warms_up:
+        if tracing.warms_up:
             recorder.expose(concurrency, enough, seconds / 3)
             for runtime in started:
                 runtime.mark_tracing()
@@ -92,63 +88,53 @@ def _within(sites: list[Site], rate: float) -> list[Site]:
     return [replace(site, per_job=site.per_job / over) for site in sites]
 
 
+def _enough(tracing: Tracing, owners: Sequence[Owner], rate: float, in_bytes: bool) -> float:
+    """The jobs, or seconds, over which the growth stands out."""
+    if tracing.counts == Counts.CALLS:
+        return ENOUGH_EVENTS
+    if tracing.counts == Counts.ENTRIES:
+        return ENOUGH_EVENTS / min(o.entries_per_job or o.entries_per_second or 1 for o in owners)
+    return max(ENOUGH_EVENTS, ENOUGH_BYTES / rate) if in_bytes else ENOUGH_EVENTS / rate
+
+
+def _weighed(tracing: Tracing, found: list[Site], owners: list[Owner], rate: float) -> list[Site]:
+    """In the leak's own unit."""
+    if tracing.counts == Counts.ENTRIES:
+        return _by_holder(found, owners)
+    if tracing.counts == Counts.CALLS:
+        lost = sum(owner.pace for owner in owners if owner.latest.lost)
+        return [replace(site, per_job=lost) for site in found[:1]]
+    if tracing.counts == Counts.NET:
+        # A line that gains far more than the leak is allocating something that is freed later.
+        return [replace(s, per_job=min(s.per_job, rate * rate / s.per_job)) for s in found]
+    return found
+
+
 def find_sites(recorder: Recorder, concurrency: int, memory: Memory) -> None:
     """For a leak, or for a cache that is still filling. Nothing here is recorded as a sample."""
-    leak = memory.leak
-    owners = [
-        o
-        for o in (leak.owners if leak else memory.cache.owners if memory.cache else ())
-        if o.pace > 0
-    ]
+    leak, grows = memory.leak, memory.leak or memory.cache
+    owners = [owner for owner in (grows.owners if grows else ()) if owner.pace > 0]
     rate = leak.pace if leak else sum(owner.pace for owner in owners)
-    gauge, holdings = leak.gauge if leak else "live", [owner.latest for owner in owners]
-    ways = (
-        {r: r.tracings(gauge, holdings) for r in list(recorder.target.runtimes)} if rate > 0 else {}
-    )
+    gauge, in_bytes = (leak.gauge, leak.resource == "memory") if leak else ("live", True)
+    ways: dict[tuple[str, bool], dict[Runtime, Tracing]] = {}
+    for runtime in list(recorder.target.runtimes) if rate > 0 else ():
+        for tracing in runtime.tracings(gauge, [owner.latest for owner in owners]):
+            if leak or tracing.counts == Counts.ENTRIES:
+                ways.setdefault((tracing.method, tracing.into_libraries), {})[runtime] = tracing
     sites: list[Site] = []
-    for method in dict.fromkeys(
-        (t.method, dict(t.options).get("into_libraries")) for each in ways.values() for t in each
-    ):
-        able = {
-            r: t
-            for r, each in ways.items()
-            for t in each
-            if (t.method, dict(t.options).get("into_libraries")) == method
-        }
-        by_entries, in_bytes = method[0] == "entries", not leak or leak.resource == "memory"
-        if not (leak or by_entries):
+    for able in ways.values():
+        left, tracing = rate - sum(site.per_job for site in sites), next(iter(able.values()))
+        if left < MOSTLY_EXPLAINED * rate or recorder.time_left() <= 0:
             break
-        slowest = min((o.entries_per_job or o.entries_per_second or 1 for o in owners), default=1)
-        enough = (
-            ENOUGH_EVENTS / (slowest if by_entries else rate)
-            if by_entries or not in_bytes
-            else max(ENOUGH_EVENTS, ENOUGH_BYTES / rate)
-        )
-        found = _trace(
-            recorder,
-            concurrency,
-            list(able),
-            list(able.values()),
-            ENOUGH_EVENTS if method[0] == "references" else enough,
-        )
-        if by_entries:
-            found = _by_holder(
-                found, [o for o in owners if all(s.chain[:1] != [o.latest.path] for s in sites)]
-            )
-        elif method[0] == "references":
-            lost = sum(owner.pace for owner in owners if owner.latest.lost)
-            found = [replace(site, per_job=lost) for site in found[:1]]
-        elif method[0] == "net change":
-            # A line that gains far more than the leak is allocating something that is freed later.
-            found = [replace(s, per_job=min(s.per_job, rate * rate / s.per_job)) for s in found]
-        left = rate - sum(site.per_job for site in sites)
+        found = _trace(recorder, concurrency, able, _enough(tracing, owners, rate, in_bytes))
         known = {(site.file, site.line) for site in sites}
-        sites += _within([site for site in found if (site.file, site.line) not in known], left)
-        if (
-            sum(site.per_job for site in sites) >= MOSTLY_EXPLAINED * rate
-            or recorder.time_left() <= 0
-        ):
-            break
-    sites.sort(key=lambda site: -site.per_job)
-    shown = (site for site in sites[:SHOWN] if site.per_job >= NEGLIGIBLE * rate)
-    recorder.writer.update(sites=tuple(shown))
+        unnamed = [o for o in owners if all(s.chain[:1] != [o.latest.path] for s in sites)]
+        found = [site for site in found if (site.file, site.line) not in known]
+        sites += _within(_weighed(tracing, found, unnamed, rate), left)
+    # A line that adds to several holders is shown once, with the largest.
+    lines: dict[tuple[str, int], Site] = {}
+    for site in sorted(sites, key=lambda site: -site.per_job):
+        first = lines.get((site.file, site.line), replace(site, per_job=0))
+        lines[site.file, site.line] = replace(first, per_job=first.per_job + site.per_job)
+    largest = sorted(lines.values(), key=lambda site: -site.per_job)[:SHOWN]
+    recorder.writer.update(sites=tuple(s for s in largest if s.per_job >= NEGLIGIBLE * rate))

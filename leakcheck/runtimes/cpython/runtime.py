@@ -1,5 +1,6 @@
 """CPython with an agent: exact counters, a census of its heap, and its lines."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,27 +10,22 @@ from leakcheck.process.link import AgentFailed, Link
 from leakcheck.runtimes.agented import Agented
 from leakcheck.runtimes.cpython.memory import Memory
 from leakcheck.runtimes.cpython.scan import Scan
-from leakcheck.runtimes.cpython.types import Types
-from leakcheck.runtimes.heap_tree import LOST, HeapTree
+from leakcheck.runtimes.cpython.types import RAW_NAME, Types
+from leakcheck.runtimes.heap_tree import LOST, Blocks, HeapTree
 from leakcheck.runtimes.holdings import Holdings, Named
-from leakcheck.runtimes.runtime import CENSUS, TIMERS, Findings, ProbeFailed, Tracing
+from leakcheck.runtimes.runtime import CENSUS, TIMERS, Counts, Findings, ProbeFailed, Tracing
 from leakcheck.runtimes.sleepers import waking_times
 
+
+def _stepping(method: str, counts: Counts, **options: Any) -> list[Tracing]:
+    """The second steps into libraries, since the whole application may be one."""
+    way = Tracing(method, counts, one_at_a_time=True, options=options)
+    return [way, replace(way, into_libraries=True)]
+
+
 # Tried in order until a leak is explained. memray does not see a malloc called through ctypes.
-# The last steps into libraries, since the whole application may be one.
-BY_ALLOCATION = (
-    Tracing("tracemalloc", warms_up=True),
-    Tracing("memray"),
-    Tracing("net change", True),
-    Tracing("net change", True, options=(("into_libraries", True),)),
-)
-
-
-def _stepping(method: str, **options: Any) -> list[Tracing]:
-    return [
-        Tracing(method, True, options=(*options.items(), ("into_libraries", into)))
-        for into in (False, True)
-    ]
+BY_CHANGE = _stepping("net change", Counts.NET)
+BY_ALLOCATION = (Tracing("tracemalloc", warms_up=True), Tracing("memray"), *BY_CHANGE)
 
 
 class CPython(Agented):
@@ -73,18 +69,26 @@ class CPython(Agented):
             named.append(Named(holding, nodes, tree.ids[nodes].tolist()))
         return named
 
+    def _scan(self, roots: list[int]) -> Blocks:
+        released = self.link.put("hold_still")
+        try:
+            with Memory(self.link.pid) as memory:
+                return Scan(memory, self._types).blocks(roots)
+        finally:
+            self.link.send()
+            released()
+
     def census(self) -> Findings:
         try:
             if not (given := self.link.ask("roots")):
                 return Findings([], [])
-            with Memory(self.link.pid) as memory:
-                blocks = Scan(memory, self._types).blocks(given["roots"])
+            blocks = self._scan(given["roots"])
             # The agent has lost some blocks and holds an object, for the scan to prove itself on.
             lost = blocks.parents.take(np.searchsorted(blocks.ids, given["lost"]), mode="clip")
             if not (lost == LOST).any():
                 raise ProbeFailed("the scan does not know its allocator")
             tree = HeapTree(blocks, self._types.names)
-            del blocks, memory
+            del blocks
             holder, held = tree.find(given["held"])
             if min(holder, held) < 0 or tree.parents[held] != holder:
                 raise ProbeFailed("the scan does not know its objects")
@@ -99,20 +103,20 @@ class CPython(Agented):
     def tracings(self, gauge: str, holders: list[Holding]) -> list[Tracing]:
         self._gauge = gauge
         if gauge in ("fds", "threads"):
-            return _stepping("stepping")
+            return _stepping("stepping", Counts.KEPT)
         if gauge in ("ram_files", "virtual"):
-            return _stepping("net change")
+            return BY_CHANGE
         ways = []
         if counted := {
             h.path: self._chains[h.path] for h in holders if h.entries and h.path in self._chains
         }:
-            ways += _stepping("entries", holders=counted)
-        if lost := [holder.type for holder in holders if holder.lost]:
-            ways.append(Tracing("references", True, options=(("kind", lost[0]),)))
+            ways += _stepping("entries", Counts.ENTRIES, holders=counted)
+        if lost := [holder.type for holder in holders if holder.lost and holder.type != RAW_NAME]:
+            ways.append(Tracing("references", Counts.CALLS, True, options={"kind": lost[0]}))
         return [*ways, *BY_ALLOCATION] if gauge not in ("processes", "page_heap") else []
 
     def start_tracing(self, tracing: Tracing) -> bool:
-        options = dict(tracing.options)
+        options = tracing.options | {"into_libraries": tracing.into_libraries}
         return bool(
             self.link.ask("start_tracing", method=tracing.method, gauge=self._gauge, **options)
         )

@@ -126,8 +126,9 @@ class Scan:
 
     def _parents(self, named_roots: list[int]) -> Nodes:
         graph = Graph(len(self.starts))
+        with_blocks = [w for w in self._windows if len(self.starts[self._within(*w[:2])])]
         with ThreadPoolExecutor(2) as pool:
-            for buffers, filled in pool.map(self._recognise, self._windows):
+            for buffers, filled in pool.map(self._recognise, with_blocks):
                 at = np.searchsorted(self.starts, buffers).clip(max=len(self.starts) - 1)
                 found = self.starts[at] == buffers
                 self._in_use[at[found]] = np.minimum(filled[found], self.sizes[at[found]])
