@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from leakcheck.analysis.compare import Run
 from leakcheck.analysis.judge import judge
-from leakcheck.model.records import Ending, Limits, Manifest, Reading, Work
+from leakcheck.model.evidence import Census, Holding
+from leakcheck.model.records import Ending, Reading, Work
 from leakcheck.model.units import GIB, MIB
 from leakcheck.profile import with_options
-from leakcheck.recording import Recording
+from leakcheck.recording import Run
+from leakcheck.recording.manifest import Manifest
 
 JOBS = 1_000_000
 SECONDS = 40
@@ -34,7 +35,10 @@ def samples(readings=80, jobs=JOBS, seed=0, **series):
         garbage=0,
         drained=0,
         settled=True,
+        rested=False,
+        full="",
         seconds=SECONDS / readings,
+        p50=0.001,
         p95=0.01,
         completed=np.diff(done, prepend=0).astype(int),
     )
@@ -45,18 +49,33 @@ def samples(readings=80, jobs=JOBS, seed=0, **series):
     return frame.assign(peak_rss=frame["rss"])
 
 
+def censuses(frame, *holders):
+    """One at each reading. A holder is a function from its row to the fields of a `Holding`."""
+    taken, before = [], None
+    for row in frame.itertuples():
+        now = [{"path": "app.kept", "type": "list", **holder(row)} for holder in holders]
+        holdings = tuple(
+            Holding(gained=each["bytes"] - was["bytes"], **each)
+            for each, was in zip(now, before or (), strict=False)
+        )
+        taken.append(Census(row.time, row.jobs, holdings, rested=row.rested, ended=row.time))
+        before = now
+    return tuple(taken)
+
+
+def run(frame, ending=Ending.BUDGET, runtime="cpython", manifest=None, **options):
+    known = {"limits": {"memory": 8 * GIB, "fds": 1024}, "mode": "soak", **(manifest or {})}
+    made = Manifest(with_options({}, options).to_record(), budget=60, ending=ending, **known)
+    processes = frame.assign(pid=1, name="python", role="main", runtime=runtime)
+    return Run(Path(), made, frame, processes)
+
+
+def result(*arguments, **options):
+    return judge(run(*arguments, **options))
+
+
 def findings(*arguments, **options):
-    return run_of(*arguments, **options).findings
-
-
-def run_of(frame, ending=Ending.BUDGET, caches=(), **options):
-    profile = with_options({}, options).to_record()
-    manifest = Manifest(
-        profile, "soak", "", {}, Limits(8 * GIB, 1024), exact=True, collected=True, ending=ending
-    )
-    manifest.caches = list(caches)
-    recording = Recording(Path(), manifest, frame, frame[:0])
-    return Run(recording, judge(recording))
+    return result(*arguments, **options).findings
 
 
 def step_samples(throughput, levels):

@@ -1,7 +1,7 @@
 import pytest
 from scripted import step_samples
 
-from leakcheck.analysis.capacity import find_capacity, level_to_refine
+from leakcheck.analysis.capacity.steps import find_capacity, level_to_refine
 
 
 def refined_knee(throughput):

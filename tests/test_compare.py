@@ -1,6 +1,6 @@
 import pandas as pd
 import pytest
-from scripted import JOBS, run_of, samples, step_samples
+from scripted import JOBS, result, samples, step_samples
 
 from leakcheck.analysis.compare import compare
 from leakcheck.model.units import MIB
@@ -8,7 +8,9 @@ from leakcheck.model.units import MIB
 
 def pool(size, speed=100):
     steps = step_samples(lambda n: speed * min(n, size), [1, 2, 4, 8, 16, 32])
-    return pd.concat([steps.assign(jobs=range(-6, 0)), samples()], ignore_index=True)
+    return pd.concat(
+        [steps.assign(jobs=range(-6, 0), time=range(-6, 0)), samples()], ignore_index=True
+    )
 
 
 def cache(size):
@@ -32,19 +34,19 @@ def cache(size):
     ],
 )
 def test_regressions(old, new, regressed):
-    comparison = compare(run_of(old), run_of(new))
+    comparison = compare(result(old), result(new))
     assert [change.name for change in comparison.changes if change.regressed] == regressed
     assert comparison.exit_code == bool(regressed)
 
 
 def test_an_inconclusive_run_proves_nothing():
     stairs = samples(live=lambda n: n // (0.3 * JOBS) * MIB)
-    assert compare(run_of(samples()), run_of(stairs)).exit_code == 3
+    assert compare(result(samples()), result(stairs)).exit_code == 3
 
 
 def test_timing_is_not_compared_across_machines():
-    old, new = run_of(pool(8)), run_of(pool(4))
+    old, new = result(pool(8)), result(pool(4))
     new.recording.manifest.machine["cpus"] = 64
     comparison = compare(old, new)
     assert comparison.passed
-    assert "different machines" in comparison.differences[-1]
+    assert comparison.differences[-1].why.name == "DIFFERENT_MACHINES"

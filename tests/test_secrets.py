@@ -41,5 +41,5 @@ def test_a_site_names_nothing_that_was_made_of_data():
 
 
 def test_literals_and_ids_are_left_out_of_places():
-    assert without_strings("get('/a', key=\"x\\\"y\")  # it's") == "get('…', key=\"…\")  # it's"
+    assert without_strings("get('/abc', key=\"x\\\"yz\")  # it's") == "get('…', key=\"…\")  # it's"
     assert route_name("GET /v1/reset/9fA3xKqp/user-name?t=1") == "GET /v1/reset/*/user-name"

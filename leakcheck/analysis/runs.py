@@ -126,6 +126,8 @@ def _memory(run: Run, capacity: Capacity | None) -> Memory:
         return memory
     saturation = find_saturation(run, capacity)
     saturated = saturation and memory.verdict == Verdict.STABLE
+    if saturation and saturation.cause == "backlog" and (cache := memory.cache):
+        saturated = not (cache.owners or cache.bound) and cache.bytes < saturation.bytes
     late = samples.iloc[len(samples) // 4 :]
     slope = np.polyfit(late["jobs"], late["rss"], 1)[0] if late["jobs"].nunique() > 2 else None
     verdict = Verdict.SATURATION if saturated else memory.verdict

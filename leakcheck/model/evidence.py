@@ -19,6 +19,7 @@ class Guard:
     place: str  # FILE:LINE:COLUMN
     gap: float  # between its two sides, at their nearest since the last census
     seconds: float  # when that was, on the run's clock
+    fired: str = ""  # size or age, where it has had a loop evict until it held again
 
 
 @dataclass(frozen=True)

@@ -70,4 +70,6 @@ def graph(shape, leaks, seed, points=None, sigmas=LEAK_IN_SIGMAS):
         kept &= np.abs(x - random.random()) > random.uniform(0.01, 0.05) / lives
     rise = sigma * log_uniform(random, *sigmas) * leaks
     frame = pd.DataFrame({"time": 1.79e9 + x * span, "rss_bytes": (mib + rise * age) * MIB})
+    # What its owner would know: a restart count, and that a heap's falls are collections.
+    frame["restarts"] = np.searchsorted(starts, x, "right") - 1
     return frame[kept].round(), rise * lives * MIB / span * 3600

@@ -33,7 +33,9 @@ class Watch:
         self._operation = operation
         self.owners: dict[int, type] = {}
         self.nearest: dict[int, tuple[float, float]] = {}  # a gap and its time, by owner or 0
+        self.outcomes: set[tuple[int, bool]] = set()
         self.size: int | None = None
+        self.whole = True  # whether its sides are whole numbers, as sizes are and times are not
 
     def see(self, left: Any, right: Any, owner: object) -> Any:
         result = self._operation(left, right)
@@ -46,8 +48,10 @@ class Watch:
         else:
             return result
         key = id(owner) if type(owner) in self.owners.values() else 0
-        if (not key or key in self.owners) and gap < self.nearest.get(key, (math.inf,))[0]:
-            self.nearest[key] = gap, monotonic()
+        if not key or key in self.owners:
+            self.outcomes.add((key, bool(result)))
+            if gap < self.nearest.get(key, (math.inf,))[0]:
+                self.nearest[key], self.whole = (gap, monotonic()), type(left) is int
         return result
 
     def keeps(self, size: Any) -> Any:

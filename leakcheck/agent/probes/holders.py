@@ -134,7 +134,10 @@ class Holders:
             watch.owners |= {k: kind for k, kind in owners.items() if kind.__module__ != "builtins"}
             if seen := [watch.nearest[key] for key in (0, *owners) if key in watch.nearest]:
                 gap, time = min(seen)
-                found["guards"].append((f"{where}:{place[2]}", min(gap, sys.float_info.max), time))
+                both = any({(k, True), (k, False)} <= watch.outcomes for k in (0, *owners))
+                fired = ("size" if watch.whole else "age") * (both and place in trims.loops)
+                gap = min(gap, sys.float_info.max)
+                found["guards"].append((f"{where}:{place[2]}", gap, time, fired))
             if watch.size:
                 found |= {"capacity": watch.size, "bound_by": where}
         return found
@@ -205,6 +208,7 @@ class Holders:
             described[found["path"]] = found
         for watch in self._guards.watches.values():
             watch.nearest.clear()
+            watch.outcomes.clear()
         return list(described.values())
 
     def counter(self, way: list[int], path: str) -> Any:

@@ -150,6 +150,7 @@ class Trims:
     wraps: bool = False  # its keys may come round again
     escapes: bool = False  # into code that was not read
     guards: set[Spot] = field(default_factory=set)
+    loops: set[Spot] = field(default_factory=set)  # guards of loops that evict until they hold
 
 
 class Reader:
@@ -206,6 +207,10 @@ class Reader:
         self.trims.evictors.add((function.file, function.name))
         filters = [t for n in function.above if isinstance(n, ast.comprehension) for t in n.ifs]
         self._guard(function, [*function.tests_around(site), *filters])
+        for test in function.tests_around(site):
+            if isinstance(function.above[test], ast.While):
+                compared = (each for each in ast.walk(test) if isinstance(each, ast.Compare))
+                self.trims.loops |= {spot(function.file, each) for each in compared}
         for part in ast.walk(function.above[site]):  # such as `del recent[:-100]`
             ends = (part.lower, part.upper) if isinstance(part, ast.Slice) else ()
             self.trims.guards |= {

@@ -68,23 +68,26 @@ def _is_sharp(judged: GaugeVerdict) -> bool:
     return bool(growth and judged.rising and np.ptp(growth.interval) < SAME_PACE * growth.amount)
 
 
+def _rise(judged: GaugeVerdict, over: GaugeVerdict) -> float:
+    assert over.growth
+    ends = over.readings.clock[over.growth.window[[0, -1]]]
+    return float(np.diff(np.interp(ends, judged.readings.clock, judged.readings.values))[0])
+
+
 def _memory_rates(
     rising: Sequence[GaugeVerdict], proved: Sequence[Owner], evidence: Evidence
 ) -> list[Rate]:
     memory = [v for v in rising if v.readings.gauge.resource == "memory"]
-    in_use = [v for v in memory if v.readings.gauge.in_use] or memory[:1]
-    counted = _rates(in_use, evidence)
+    in_use, resident = [v for v in memory if v.readings.gauge.in_use], evidence.resident
     # The curve has more readings than the censuses, but a noisy neighbour can spoil it.
     if proved and not (in_use and all(map(_is_sharp, in_use))):
         owned = _total(owners_rate(owner, evidence) for owner in proved)
-        counted = [owned, owned.times(1 - SAME_PACE), owned.times(1 + SAME_PACE)]
+        return [owned, owned.times(1 - SAME_PACE), owned.times(1 + SAME_PACE)]
     # What reaches the limit is what is resident, and an allocation need not be.
-    if (resident := evidence.resident) and (_is_sharp(resident) or not counted):
-        in_ram = _rates([resident], evidence)
-        differs = not counted or abs(in_ram[0].value / counted[0].value - 1) > SAME_PACE
-        if in_ram and differs and (not memory or memory[0].readings.gauge.column != "virtual"):
-            return in_ram
-    return counted or [Rate(0, 0)] * 3
+    if resident and in_use and _is_sharp(resident):
+        share = sum(_rise(each, resident) for each in in_use) / _rise(resident, resident)
+        in_use = in_use if abs(share - 1) < SAME_PACE else [resident]
+    return _rates(in_use or memory[:1] or [*filter(None, [resident])], evidence) or [Rate(0, 0)] * 3
 
 
 def _leak(rising: Sequence[GaugeVerdict], proved: Sequence[Owner], evidence: Evidence) -> Leak:

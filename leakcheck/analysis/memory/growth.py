@@ -8,6 +8,7 @@ import numpy as np
 from leakcheck.analysis.memory.policy import (
     GRAINS,
     LEAST_READINGS,
+    LOW_SHARE,
     MOSTLY,
     PAUSE,
     PLATEAU,
@@ -15,9 +16,10 @@ from leakcheck.analysis.memory.policy import (
     SIGMAS,
     STAIR_SHARE,
     STAIRS,
+    SUDDEN,
     WARM_UPS,
 )
-from leakcheck.analysis.memory.restarts import Life, least_jump
+from leakcheck.analysis.memory.restarts import Life
 from leakcheck.analysis.memory.terms import Explanations, Search, Term, candidates
 from leakcheck.model.readings import Floats, Indices
 
@@ -57,10 +59,14 @@ class Growth:
     def scatter(self) -> float:
         return float(np.std(self.floor - self.fitted))
 
-    def bounds(self, sigmas: float) -> tuple[float, float]:
-        if not self.plausible:
-            return self.interval
-        return self.plausible.bounds(sigmas**2)
+    def exceeds(self, amount: float, sigmas: float) -> bool:
+        """Whether no model with only that much of a steady rise explains the floor."""
+        ruled_out = not self.plausible or self.plausible.deviance(amount) > sigmas**2
+        return ruled_out and self.interval[0] > amount
+
+    @property
+    def highest(self) -> float:
+        return self.plausible.highest(SIGMAS**2) if self.plausible else self.interval[1]
 
     def lately(self, *kinds: Term) -> float:
         """What those terms add over the last part, which has to be a plateau."""
@@ -81,8 +87,10 @@ def statsmodels() -> Any:
 def _stairs(x: Floats, floor: Floats, tolerance: float) -> tuple[Floats, float, float] | None:
     """Steps that keep their pace, as a doubling table's do: their sum, their rate and its error."""
     gaps = np.diff(x)
-    jumps = np.diff(floor) - np.median(np.diff(floor)[gaps > 0] / gaps[gaps > 0]) * gaps
-    least = least_jump(np.append(0, jumps.cumsum()), tolerance)
+    # Where the floor never falls, even its usual rise is no noise.
+    usual = LOW_SHARE if np.diff(floor).min() >= 0 else MOSTLY
+    jumps = np.diff(floor) - np.quantile(np.diff(floor)[gaps > 0] / gaps[gaps > 0], usual) * gaps
+    least = max(SUDDEN * float(np.quantile(np.abs(jumps), usual)), tolerance)
     least = max(least, STAIR_SHARE * jumps[len(jumps) // 2 :].max())
     at = np.flatnonzero(jumps > least)
     if len(at) < STAIRS:
@@ -125,11 +133,12 @@ def _fit(life: Life, x: Floats, floor: Floats, loads: Floats | None, start: int)
         parts = dict.fromkeys(Term, nothing) | {Term.LEVEL: floor}
         return Growth(window, x, floor, parts, 0, (-grain, grain), None, 0, 0, nothing, origin)
     time = None if life.readings.time is None else life.readings.time[window]
-    found = candidates(
-        (x - x[0]) / np.ptp(x), floor, time, None if loads is None else loads[start:]
-    )
+    place, loads = (x - x[0]) / np.ptp(x), None if loads is None else loads[start:]
+    found = candidates(place, floor, time, loads)
     search = Search(list(found), floor, grain / SIGMAS)
-    plausible, whiten = search.around(chosen := search.choose())
+    # A floor that never falls is a sum of events, and their number is a random walk.
+    wanders = bool(np.diff(floor).min() > -grain)
+    plausible, whiten = search.around(chosen := search.choose(), wanders)
     kinds, columns = search.kinds[chosen], search.columns[:, chosen]
     fit = statsmodels()(whiten @ (floor - floor[0]), whiten @ columns, hasconst=True).fit()
     parts = {kind: columns[:, kinds == kind] @ fit.params[kinds == kind] for kind in Term}

@@ -55,7 +55,12 @@ def _by_the_better_clock(life: Life, policy: Policy) -> GaugeVerdict:
         return GaugeVerdict(life, None, Verdict.INCONCLUSIVE, (brief,), decides=False)
     growth = estimate(life, exposure := readings.exposure)
     judged = decide(life, growth, policy)
-    if not (growth and judged.rising) or readings.time is None or exposure is readings.time:
+    if not growth or readings.time is None or exposure is readings.time:
+        return judged
+    if not judged.rising:
+        # What rose with a load that only climbed may have risen with the clock.
+        if judged.passes and judged.kept and not readings.settled:
+            return worst([judged, decide(life, estimate(life, readings.time), policy)])
         return judged
     timed = estimate(life, readings.time)
     if timed and SHARPER * timed.roughness < growth.roughness:
@@ -87,23 +92,25 @@ def _before_a_sparse_end(readings: Readings) -> Readings | None:
 
 def _judge_life(life: Life, policy: Policy) -> GaugeVerdict:
     judged, readings = _by_the_better_clock(life, policy), life.readings
-    if judged.verdict == Verdict.LEAK or not judged.decides:
-        return judged
-    if dense := _before_a_sparse_end(readings):
+    if (
+        judged.verdict != Verdict.LEAK
+        and judged.decides
+        and (dense := _before_a_sparse_end(readings))
+    ):
         judged = worst([judged, _by_the_better_clock(life_of(dense), policy)])
     if judged.passes and judged.kept:
         if (busy := _while_busy(readings)) and _judge_life(life_of(busy), policy).rising:
             return in_doubt(judged, because(Why.LEVEL_WHEN_IDLE))
         if readings.limit and readings.values[life.floor[-1]] > (1 - SPILL) * readings.limit:
             return in_doubt(judged, because(Why.LEVEL_AT_THE_LIMIT))
-    if len(life.doubtful_falls) and judged.verdict != Verdict.LEAK:
-        # The readings fit a collector's saw. They pass only if a crash loop would not fit too.
-        lives = cut(replace(readings, falls=Falls.COLLECTIONS), life.doubtful_falls)
-        as_restarts = worst(_judge_lives(lives, policy))
-        if as_restarts.rising:
-            return in_doubt(judged, because(Why.RESTARTS_OR_COLLECTIONS))
-        return as_restarts if as_restarts.passes and not judged.rising else judged
-    return judged
+    if not (len(life.doubtful_falls) and judged.decides):
+        return judged
+    # Those falls were taken for collections. The verdict has to hold for restarts too.
+    lives = cut(replace(readings, falls=Falls.COLLECTIONS), life.doubtful_falls)
+    as_restarts = worst(_judge_lives(lives, policy))
+    if as_restarts.passes if judged.verdict == Verdict.LEAK else as_restarts.rising:
+        return in_doubt(judged, because(Why.RESTARTS_OR_COLLECTIONS))
+    return as_restarts if as_restarts.passes and not judged.rising else judged
 
 
 def typical_life(lives: Sequence[Readings], policy: Policy) -> GaugeVerdict | None:

@@ -70,7 +70,8 @@ class RunReadings:
         total = np.zeros(len(self._whole))
         for owner in self._explained if self.by_remainder else ():
             if role is None or owner.latest.role in (role, ""):
-                total += np.interp(self._whole.clock, [*owner.weights], [*owner.weights.values()])
+                weights = [*owner.weights.values()]
+                total += np.interp(self._whole.clock, [*owner.weights], weights, left=min(weights))
         return total
 
     @property

@@ -1,6 +1,6 @@
 """What the heap's censuses say of each owner of growth."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -102,9 +102,26 @@ def _declared(history: History) -> list[Ceiling]:
     return [(fullest.bytes + each * room, fullest.bound_by, Nature.BOUNDED)]
 
 
-def _guarded(history: History, per_second: float) -> list[Ceiling]:
-    """A guard whose sides draw nearer in step with the clock, or with the holder's own size."""
-    ceilings = []
+def _seconds_to_close(gaps: Floats, seconds: Floats) -> float | None:
+    """When sides meet that draw nearer with the clock, in whichever unit."""
+    speeds = (-np.diff(gaps) / np.diff(seconds))[:, None] / CLOCK_UNITS
+    ticking = (abs(speeds - 1) < SAME_PACE / 2).all(axis=0)
+    return seconds[-1] + gaps[-1] / CLOCK_UNITS[ticking][0] if ticking.any() else None
+
+
+def _times_its_size(gaps: Floats, sizes: Floats) -> float | None:
+    """How large it is when sides meet that draw nearer as it grows.
+
+    They have to be far apart still, which those of a comparison with a random number never stay.
+    """
+    closed, grown = -np.diff(gaps), np.diff(sizes)
+    if min(closed.min(), grown.min()) <= 0 or gaps[-1] < closed.sum():
+        return None
+    each = closed.sum() / grown.sum()
+    return 1 + gaps[-1] / each / sizes[-1] if np.ptp(closed / grown) < MOSTLY * each else None
+
+
+def _guarded(history: History, per_second: float) -> Iterator[Ceiling]:
     for place in {guard.place for holding in history.holdings for guard in holding.guards}:
         seen = [
             (guard.gap, guard.seconds, holding.bytes, size)
@@ -112,26 +129,29 @@ def _guarded(history: History, per_second: float) -> list[Ceiling]:
             for guard in holding.guards
             if guard.place == place
         ]
-        gaps, seconds, weights, sizes = np.array(seen).T
         # It may have fired since, and begun again.
-        for end in range(len(gaps), CENSUSES - 1, -1):
-            last = slice(end - CENSUSES, end)
-            closed, grown = -np.diff(gaps[last]), np.diff(sizes[last])
-            if (closed <= 0).any() or (grown <= 0).any():
-                continue
-            speeds = (closed / np.diff(seconds[last]))[:, None] / CLOCK_UNITS
-            if (ticking := (abs(speeds - 1) < SAME_PACE / 2).all(axis=0)).any():
-                waited = seconds[end - 1] + gaps[end - 1] / CLOCK_UNITS[ticking][0]
-                ceilings.append((per_second * waited, place.rpartition(":")[0], Nature.BOUNDED))
-            elif np.ptp(closed / grown) < MOSTLY * (closed / grown).mean():
-                to_come = gaps[end - 1] * grown.sum() / closed.sum() / sizes[end - 1]
-                ceilings.append(
-                    (weights[end - 1] * (1 + to_come), place.rpartition(":")[0], Nature.BOUNDED)
-                )
+        for end in range(len(seen), CENSUSES - 1, -1):
+            gaps, seconds, weights, sizes = np.array(seen[end - CENSUSES : end]).T
+            if waited := _seconds_to_close(gaps, seconds):
+                ceiling = per_second * waited
+            elif times := _times_its_size(gaps, sizes):
+                ceiling = weights[-1] * times
+                if end < len(seen) and history.grows and history.latest.bytes < MOSTLY * ceiling:
+                    continue  # it stopped drawing nearer, and has not fired
             else:
                 continue
+            yield ceiling, place.rpartition(":")[0], Nature.BOUNDED
             break
-    return ceilings
+
+
+def _full(history: History, jobs_per_second: float | None) -> Iterator[Ceiling]:
+    """Its guard fires census after census. Entries that expire would be more with no pauses."""
+    late = slice(-CENSUSES, None)
+    fired = [{(g.place, g.fired) for g in h.guards if g.fired} for h in history.holdings[late]]
+    for place, by in set.intersection(*fired) if len(fired) == CENSUSES else ():
+        pace = np.ptp(history.jobs[late]) / np.ptp(history.time[late])
+        more = jobs_per_second / pace if by == "age" and jobs_per_second and pace else 1
+        yield history.bytes[late].mean() * max(1, more), place.rpartition(":")[0], Nature.BOUNDED
 
 
 def _finite_keys(history: History) -> list[Ceiling]:
@@ -190,7 +210,8 @@ def _owner(history: History, jobs_per_second: float | None, final: bool) -> Owne
     if latest.lost:
         lost = history.grows and history.keeps_its_pace(MOSTLY)
         return replace(owner, nature=Nature.LOST) if lost else owner
-    ceilings = _declared(history) + _guarded(history, under_load)
+    ceilings = [*_declared(history), *_guarded(history, under_load)]
+    ceilings = ceilings or [*_full(history, jobs_per_second)]
     if delays := [(h.delay, h.bound_by) for h in history.holdings if h.delay]:
         ceilings.append((under_load * max(delays)[0], max(delays)[1], Nature.TIMED))
     if not ceilings and history.drains:

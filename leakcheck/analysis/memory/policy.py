@@ -51,8 +51,8 @@ TAIL = 0.1  # of the readings: a shorter end is an exit or a pause, and shows no
 
 # The fit. Prices are in deviance: the more forms a term can take, the more easily it fits noise.
 
-WARM_UPS = (1 / 32, 1 / 4, 1 / 2, 2 / 3)  # the shares of the exposure that may be left out
-PLATEAU = 1 - WARM_UPS[-1]  # the last part, which a pass has to be level in
+WARM_UPS = (1 / 32, 1 / 4, 1 / 2, 5 / 8)  # the shares of the exposure that may be left out
+PLATEAU = 1 - WARM_UPS[-1]  # the last part, which a pass is level in: more than a week's weekend
 SHARPER = 2.0  # a shorter window is used only if it has this many times less noise
 GRAINS = 16  # no fit is credited with more precision than this part of the tolerance
 LOAD_PRICE, CYCLE_PRICE, SHAPE_PRICE = 2.0, 6.0, 15.0

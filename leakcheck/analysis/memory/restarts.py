@@ -11,6 +11,7 @@ from leakcheck.analysis.memory.policy import (
     LEAST_READINGS,
     LOW_SHARE,
     MOSTLY,
+    STAIRS,
     SUDDEN,
     TAIL,
 )
@@ -22,6 +23,7 @@ class Life:
     readings: Readings
     floor: Indices  # the readings that stand for what is never given back
     doubtful_falls: Indices  # which were taken for collections, and may be restarts
+    is_a_saw: bool = False
 
 
 def least_jump(values: Floats, tolerance: float) -> float:
@@ -59,6 +61,17 @@ def _before_the_exit(life: Readings) -> Readings:
     return life.take(slice(peak + 1)) if fell else life
 
 
+def _without_dips(life: Readings) -> Indices:
+    """A fall that is regained in a small part of the time since the last one freed nothing."""
+    values, keep = life.values, np.ones(len(life), bool)
+    falls = _falls(values, least_jump(values, life.gauge.leeway))
+    for since, fall in pairwise([0, *falls[:FLOOR_POINTS]]):
+        soon = values[fall : fall + 1 + int(TAIL * (fall - since))]
+        regained = soon > values[fall - 1] - TAIL * (values[fall - 1] - values[fall])
+        keep[fall : fall + regained.argmax()] = False
+    return np.flatnonzero(keep)
+
+
 def _given_back(life: Readings, kept: Indices) -> tuple[Indices, Indices]:
     """What a sudden fall gives back was never floor: a tooth, a batch or a spike.
 
@@ -72,10 +85,15 @@ def _given_back(life: Readings, kept: Indices) -> tuple[Indices, Indices]:
     tooth = np.searchsorted(falls, np.arange(falls[-1]), side="right")
     low = np.flatnonzero(values[: falls[-1]] <= values[falls[tooth]] + least / 2)
     starts = np.maximum(np.append(-1, low)[np.searchsorted(low, falls)], np.append(-1, falls[:-1]))
-    doubtful = kept[falls] if (falls - starts).sum() > MOSTLY * falls[-1] else falls[:0]
+    # A new process has little of what the old one had gained.
+    deep = values[falls - 1] - values[falls] > MOSTLY**2 * (values[falls - 1] - values[1:].min())
+    is_a_saw = (falls - starts).sum() > MOSTLY * falls[-1]
+    doubtful = kept[falls[deep & is_a_saw]]
     if len(falls) == 1 and starts[0] < 0:  # it never was as low before: a step, which the fit has
         return kept, doubtful
     floor = np.append(np.arange(falls[-1]) <= starts[tooth], np.ones(len(kept) - falls[-1], bool))
+    if is_a_saw and len(falls) >= STAIRS:  # the foot of a tooth is already a part of its rise
+        floor[1 : falls[-1]] = np.isin(np.arange(1, falls[-1]), falls)
     # The last rise has yet to fall, unless it is already longer than those before it.
     longest = (clock[falls] - clock[starts.clip(0)]).max()
     unfinished = clock > max(clock[falls[-1]], clock[-1] - (1 + TAIL) * longest)
@@ -98,7 +116,8 @@ def _lows(life: Readings, kept: Indices) -> Indices:
 
 def life_of(readings: Readings) -> Life:
     readings = _before_the_exit(readings)
-    kept, doubtful = np.arange(len(readings)), np.array([], np.intp)
+    kept, doubtful = _without_dips(readings), np.array([], np.intp)
+    whole = len(kept)
     # Memory that falls with the load is for the fit to explain. A saw may lie within a saw.
     while readings.load is None or readings.settled or not np.ptp(readings.load):
         fewer, falls = _given_back(readings, kept)
@@ -106,7 +125,7 @@ def life_of(readings: Readings) -> Life:
         if len(fewer) == len(kept):
             break
         kept = fewer
-    return Life(readings, _lows(readings, kept), doubtful)
+    return Life(readings, _lows(readings, kept), doubtful, len(kept) < MOSTLY * whole)
 
 
 def cut(readings: Readings, restarts: Indices) -> list[Life]:

@@ -72,11 +72,12 @@ def candidates(
     yield Term.BEND, SHAPE_PRICE, np.minimum(at, KNEES)
     yield Term.BEND, SHAPE_PRICE, -np.exp(-at / TIME_CONSTANTS)
     yield Term.BEND, SHAPE_PRICE, at / (at + TIME_CONSTANTS[::2])
+    yield Term.BEND, SHAPE_PRICE, np.log(at + TIME_CONSTANTS[::2])
     yield Term.BEND, SHAPE_PRICE, np.tanh(2 * at / KNEES[2:20:2] - 2)  # one that starts slowly
     if time is not None and np.diff(time).all():
         yield Term.CYCLE, SHAPE_PRICE, _strongest_cycle(time, values)
         if np.ptp(time) >= DAY / 2:
-            yield Term.CYCLE, CYCLE_PRICE, _cycle(time / DAY)
+            yield Term.CYCLE, CYCLE_PRICE, _cycle((time - time[0]) / DAY)
     if loads is not None:
         yield Term.LOAD, LOAD_PRICE, loads[:, :-1]
         yield Term.LOAD, SHAPE_PRICE, np.hstack([loads[:, :-1] ** 2, np.sqrt(loads[:, :-1])])
@@ -92,12 +93,17 @@ class Explanations:
     variance: Floats
     freedom: int
 
-    def bounds(self, deviance: float) -> tuple[float, float]:
-        """The profile interval: all rates that some model gives within that much of the best."""
+    def deviance(self, rate: float) -> float:
+        """How much worse the best model with that rate is than the best of all."""
+        misfit = self.freedom * np.log1p((self.rate - rate) ** 2 / self.variance)
+        return float((self.score + misfit).min() - self.score.min())
+
+    def highest(self, deviance: float) -> float:
+        """The top of the profile interval: of the rates within that much of the best."""
         slack = self.score.min() + deviance - self.score
         near = slack >= 0
         reach = np.sqrt(self.variance[near] * np.expm1(slack[near] / self.freedom))
-        return float((self.rate[near] - reach).min()), float((self.rate[near] + reach).max())
+        return float((self.rate[near] + reach).max())
 
 
 class Search:
@@ -156,14 +162,15 @@ class Search:
                 chosen += self._best_added(chosen)
         return chosen
 
-    def around(self, chosen: list[int]) -> tuple[Explanations, NDArray[np.float64]]:
+    def around(self, chosen: list[int], wanders: bool) -> tuple[Explanations, NDArray[np.float64]]:
         """The models within one term of the chosen one, and the whitener of its noise."""
         freedom = self._count - len(chosen)
         near = [
             self._with_each([j for j in chosen if j != left_out], freedom)
             for left_out in (None, *chosen[2:])
         ]
-        noise = int(near[0].score[:, Term.RATE].argmin())
+        first = len(NOISES) * wanders
+        noise = first + int(near[0].score[first:, Term.RATE].argmin())
         # Where there is no room for another term, none is tried.
         width = None if len(chosen) < self._most else 1
         score, rate, variance = (

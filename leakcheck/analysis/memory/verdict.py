@@ -10,7 +10,6 @@ from leakcheck.analysis.memory.growth import Growth
 from leakcheck.analysis.memory.policy import (
     FALSE_ALARMS,
     FINEST_RATE,
-    FLOOR_POINTS,
     FULL,
     GRAINS,
     LEAST_READINGS,
@@ -99,8 +98,10 @@ def _why_no_leak(growth: Growth) -> Reason | None:
     bent, steady = growth.lately(Term.BEND), growth.lately(Term.RATE)
     if abs(bent) > MOSTLY * steady:
         return because(Why.SLOWING if bent > 0 else Why.BEGAN_LATE)
-    late = growth.exposure > growth.origin + PLATEAU * (growth.exposure[-1] - growth.origin)
-    if -growth.steps[late].clip(max=0).sum() > MOSTLY * growth.amount:
+    # A late fall by about what had been gained may be the first tooth of a saw.
+    whole = growth.exposure[-1] - growth.origin
+    fell = -growth.steps[growth.exposure > growth.origin + PLATEAU * whole].clip(max=0).sum()
+    if MOSTLY * growth.amount < fell < (1 + TAIL) * growth.amount * whole / growth.span:
         return because(Why.GAVE_BACK)
     return None
 
@@ -113,7 +114,7 @@ def _why_no_pass(growth: Growth, gauge: Gauge, tolerance: float, leeway: float) 
     # What did rise has to be put down to something bounded, so no leak may fit it as well.
     ends = max(1, len(growth.floor) // LEAST_READINGS)
     rose = growth.floor[-ends:].mean() - growth.floor[:ends].mean()
-    if leeway + SIGMAS * growth.scatter < rose < growth.bounds(SIGMAS)[1] - tolerance:
+    if leeway + SIGMAS * growth.scatter < rose < growth.highest - tolerance:
         with_load = growth.parts[Term.LOAD].any()
         return because(Why.ROSE_WITH_THE_LOAD if with_load else Why.MAY_BE_RISING, amount=rose)
     return None
@@ -131,13 +132,15 @@ def decide(life: Life, growth: Growth | None, policy: Policy) -> GaugeVerdict:
     extent = {"jobs": doubt().extent("jobs"), "seconds": doubt().extent("time")}
     allowed, room = _allowed(doubt(), policy), gauge.room * float(growth.floor.mean())
     excuses = [0.0] if readings.excused is None else readings.excused[growth.window]
-    excused = float(excuses[-1] - np.min(excuses))
+    excused = float(excuses[-1] - np.min(excuses)) * (1 + TAIL)
     slight = 0 if policy.max_leak else min(FINEST_RATE * (extent["jobs"] or 0), gauge.leeway)
-    tolerance = max(gauge.tolerance, slight) + excused
+    # A saw's trough falls between two readings.
+    between = float(np.median(np.abs(np.diff(readings.values)))) * life.is_a_saw
+    tolerance = max(gauge.tolerance, slight, between) + excused
     low, high = growth.interval
 
-    surely = growth.bounds(-NormalDist().inv_cdf(FALSE_ALARMS / policy.tests))[0]
-    if growth.amount > tolerance and surely > excused + gauge.tolerance / GRAINS:
+    sigmas = -NormalDist().inv_cdf(FALSE_ALARMS / policy.tests)
+    if growth.amount > tolerance and growth.exceeds(excused + gauge.tolerance / GRAINS, sigmas):
         rise = because(Why.STEADY_RISE, gauge=gauge, amount=growth.amount, **extent)
         if unsteady := _why_no_leak(growth):
             return doubt(unsteady)
@@ -148,13 +151,12 @@ def decide(life: Life, growth: Growth | None, policy: Policy) -> GaugeVerdict:
         return GaugeVerdict(life, growth, Verdict.LEAK, (rise,), rising=True)
 
     leeway = max(gauge.leeway, FULL * (growth.floor[-1] - readings.values[0])) + excused
-    if len(life.floor) < min(len(readings), FLOOR_POINTS):  # a trough falls between two readings
-        leeway += float(np.median(np.abs(np.diff(readings.values))))
+    leeway += between
     if unproved := _why_no_pass(growth, gauge, max(tolerance, allowed - (high - low)), leeway):
         return doubt(unproved)
-    hidden = max(growth.bounds(SIGMAS)[1], growth.amount - low, excused)
+    hidden = max(growth.highest, growth.amount - low, excused)
     if gauge.resource == "memory" and gauge.in_use:
-        if hidden > max(leeway, MOSTLY * growth.floor.mean(), ORDINARY_SWING):
+        if hidden - excused > max(leeway, MOSTLY * growth.floor.mean(), ORDINARY_SWING):
             return doubt(because(Why.TOO_NOISY, amount=hidden), rising=False)
         if policy.max_leak and 0 < allowed <= hidden + room:
             rate = policy.max_leak.bytes * (hidden + room) / allowed

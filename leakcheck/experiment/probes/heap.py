@@ -2,14 +2,15 @@
 
 from collections import Counter
 from dataclasses import replace
+from statistics import fmean
 
 from leakcheck.experiment.recorder import Recorder
-from leakcheck.model.evidence import Census, Holding, TypeGrowth
+from leakcheck.model.evidence import Census, Guard, Holding, TypeGrowth
 from leakcheck.runtimes.runtime import CENSUS, ProbeFailed
 
 
 def _added(one: Holding, other: Holding) -> Holding:
-    """The same holder in two workers. Each guard is as far off as it is in all of them together."""
+    """The same holder in two workers. Their guards are averaged later."""
     sums = {
         name: getattr(one, name) + getattr(other, name)
         for name in ("bytes", "gained", "entries", "capacity", "fds", "copies")
@@ -19,19 +20,15 @@ def _added(one: Holding, other: Holding) -> Holding:
 
 
 def _on_the_runs_clock(holding: Holding, began: float) -> Holding:
-    by_place: dict[str, list[tuple[float, float]]] = {}
+    by_place: dict[str, list[Guard]] = {}
     for guard in holding.guards:
-        by_place.setdefault(guard.place, []).append((guard.gap, guard.seconds - began))
-    guards = [
+        by_place.setdefault(guard.place, []).append(guard)
+    guards = (
         replace(
-            holding.guards[0],
-            place=place,
-            gap=sum(gaps) / len(gaps),
-            seconds=sum(times) / len(times),
+            same[0], gap=fmean(g.gap for g in same), seconds=fmean(g.seconds for g in same) - began
         )
-        for place, seen in by_place.items()
-        for gaps, times in [zip(*seen, strict=True)]
-    ]
+        for same in by_place.values()
+    )
     return replace(holding, guards=tuple(guards), due=holding.due and holding.due - began)
 
 

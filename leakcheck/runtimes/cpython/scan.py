@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from leakcheck.runtimes.cpython.blocks import HEADER, POOL, Use, find_blocks, pools_in
+from leakcheck.runtimes.cpython.buffers import BUFFERS, FIELDS
 from leakcheck.runtimes.cpython.memory import WORD, Memory, Words
 from leakcheck.runtimes.cpython.types import GC_HEADER, TYPE, Types
 from leakcheck.runtimes.heap_graph import Edges, Graph
@@ -33,7 +34,8 @@ class Scan:
         self._headed = np.frombuffer(blocks.headed, bool)
         self.kinds = np.zeros(len(self.starts), np.uint16)
         self.offsets = np.zeros(len(self.starts), np.uint8)
-        self._in_use = self.sizes.copy()  # the bytes of each block in which a pointer is sure
+        # The bytes of each block in which a pointer is sure.
+        self._used_from, self._in_use = np.zeros(len(self.starts), np.uint16), self.sizes.copy()
         self._types = self._find_types(types)
         self._is_weak = np.zeros(len(types.names), bool)
 
@@ -59,12 +61,12 @@ class Scan:
             raise ProbeFailed("no Python type was found in it")
         return table
 
-    def _recognise(self, window: tuple[int, int, Use]) -> tuple[Words, Words]:
-        """Notes each block's type. Gives the buffers that objects own, and their bytes in use."""
+    def _recognise(self, window: tuple[int, int, Use]) -> Words:
+        """Notes each block's type. Gives a row of buffers, and two of their bytes in use."""
         start, end, _ = window
         words, here = self._memory.words(start, end), self._within(start, end)
-        addresses, numbers, offsets, sizes, items, weak, buffer_words, buffer_items, _ = self._types
-        nodes, buffers, filled = np.arange(here.start, here.stop), [], []
+        addresses, numbers, offsets, sizes, items, weak, layouts, _ = self._types
+        nodes, buffers = np.arange(here.start, here.stop), [np.zeros((3, 0), np.int64)]
         for offset in OFFSETS:
             at = (self.starts[nodes] + offset - start) // WORD
             fits = (at + 1 < len(words)) & (self.sizes[nodes] >= offset + 2 * WORD)
@@ -80,10 +82,11 @@ class Scan:
             length = words.take(at + LENGTH, mode="clip").clip(0, 2**32)
             own = offset + sizes[kind] + items[kind] * length
             self._in_use[known] = np.minimum(own, self.sizes[known])
-            owners = np.flatnonzero(buffer_words[kind])
-            buffers.append(words.take(at[owners] + buffer_words[kind[owners]], mode="clip"))
-            filled.append(length[owners] * buffer_items[kind[owners]])
-        return np.concatenate(buffers), np.concatenate(filled)
+            for layout, parts in enumerate(BUFFERS.values()):
+                if len(owners := at[layouts[kind] == layout]):
+                    fields = words.take(np.arange(FIELDS)[:, None] + owners, mode="clip")
+                    buffers += (np.array(np.broadcast_arrays(*p)) for p in parts(fields))
+        return np.hstack(buffers)
 
     def _edges(self, window: tuple[int, int, Use]) -> Edges:
         start, end, use = window
@@ -115,7 +118,11 @@ class Scan:
         field, in_use = reach - self.offsets[sources], self._in_use[sources]
         inside &= (field >= 0) | (field < -GC_HEADER)
         inside &= (field != REFERENT * WORD) | ~self._is_weak[self.kinds[sources]]
-        sure &= inside & ((reach < in_use) | (in_use == self.sizes[sources]))
+        sure &= (
+            inside
+            & (reach >= self._used_from[sources])
+            & ((reach < in_use) | (in_use == self.sizes[sources]))
+        )
         doubtful = inside & ~sure
         return Edges(
             sources[sure],
@@ -128,13 +135,14 @@ class Scan:
         graph = Graph(len(self.starts))
         with_blocks = [w for w in self._windows if len(self.starts[self._within(*w[:2])])]
         with ThreadPoolExecutor(2) as pool:
-            for buffers, filled in pool.map(self._recognise, with_blocks):
+            for buffers, first, last in pool.map(self._recognise, with_blocks):
                 at = np.searchsorted(self.starts, buffers).clip(max=len(self.starts) - 1)
                 found = self.starts[at] == buffers
-                self._in_use[at[found]] = np.minimum(filled[found], self.sizes[at[found]])
+                np.maximum.at(self._used_from, at[found], first[found].astype(np.uint16))
+                np.minimum.at(self._in_use, at[found], last[found].astype(np.uint32))
             for edges in pool.map(self._edges, self._windows):
                 graph.add(edges)
-        del self._in_use
+        del self._in_use, self._used_from
         return graph.parents(self.nodes(named_roots))
 
     def blocks(self, named_roots: list[int]) -> Blocks:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leakcheck.runtimes.cpython.buffers import BUFFERS, PLAIN_ITEMS, TRUSTED
 from leakcheck.runtimes.cpython.memory import WORD, Memory, Words
 
 # In a PyTypeObject.
@@ -15,10 +16,6 @@ GC_HEADER = 16  # and as much again comes before it, where the dict or weak refe
 LONGEST_NAME = 80
 WEAK = ("weakref.ReferenceType", "weakref", "weakref.ProxyType", "weakref.CallableProxyType")
 RAW_NAME = "native memory"
-# Buffers that are not cleared when they are allocated, and so have stale pointers in them.
-BUFFERS = {"list": (3, WORD), "bytearray": (4, 0), "array.array": (3, 0), "numpy.ndarray": (2, 0)}
-CODE = "code"  # up to 3.10 it keeps its last frame, as that was left
-PLAIN_DATA = ("bytes", "int", CODE)  # whose items are no pointers
 WHOLE_BLOCK = 2**16
 
 
@@ -28,8 +25,7 @@ class Type(NamedTuple):
     basic_size: int
     item_size: int
     is_weak: bool
-    buffer_word: int  # that points to its buffer, or 0
-    buffer_item: int  # the bytes of pointers there, for each of its items
+    buffer: int  # its place among the BUFFERS, or -1
     is_metatype: bool
 
 
@@ -59,10 +55,10 @@ class Types:
             self._known[address] = Type(
                 self._numbers.get(name, 0),
                 offset,
-                WHOLE_BLOCK if flags & INLINE_VALUES else size * (name != CODE),
-                0 if name in PLAIN_DATA else item,
+                WHOLE_BLOCK if flags & INLINE_VALUES else TRUSTED.get(name, size),
+                0 if name in PLAIN_ITEMS else item,
                 name in WEAK or bool(parent and parent.is_weak),
-                *BUFFERS.get(name, (parent.buffer_word, parent.buffer_item) if parent else (0, 0)),
+                list(BUFFERS).index(name) if name in BUFFERS else parent.buffer if parent else -1,
                 is_metatype=bool(flags & IS_METATYPE),
             )
         return self._known[address]

@@ -39,7 +39,7 @@ def test_every_shape_with_and_without_a_leak():
     [
         (0 * X, "stable"),
         (-60 * X, "stable"),
-        (100 * (X * 40 % 1), "stable"),
+        (100 * (X * 40 % 1), "inconclusive"),
         (200 * (np.arange(1000) % 67 == 30), "stable"),
         (100 * np.minimum(X / 0.5, 1), "cache"),
         (50 * (X > 0.8), "cache"),
@@ -50,12 +50,12 @@ def test_every_shape_with_and_without_a_leak():
         (64 * np.floor(X * 9.5), "leak"),
         (200 * (X - 0.6).clip(0), "leak"),
         (100 * (X * 40 % 1) + 30 * X, "leak"),
-        (100 * (X * 3 % 1), "leak"),
+        (100 * (X * 3 % 1), "inconclusive"),
         (np.where(X < 0.99, 100 * X, -250), "leak"),
         (np.where(X < 0.99, 100 * X, 60), "leak"),
         (300 * (X * 5.5 % 1) + 40 * np.floor(X * 5.5), "leak"),
-        (2 ** np.ceil(np.log2(1 + 850 * X)), "inconclusive"),
-        (30 * np.floor(X * 5.5) - 200 * (abs(X - 0.8) < 0.025), "inconclusive"),
+        (2 ** np.ceil(np.log2(1 + 850 * X)), "leak"),
+        (30 * np.floor(X * 5.5) - 200 * (abs(X - 0.8) < 0.025), "leak"),
     ],
 )
 def test_shape(mib, expected):
@@ -63,7 +63,7 @@ def test_shape(mib, expected):
 
 
 def test_the_rate_is_that_within_a_life():
-    leak = leakcheck.analyze(series(100 * (X * 3.01 % 1))).to_dict()["leak"]
+    leak = leakcheck.analyze(series(100 * (X * 3.01 % 1), restarts=X * 3.01 // 1)).to_dict()["leak"]
     assert leak["bytes_per_hour"] == pytest.approx(50 * MIB, rel=0.05)
     assert leak["interval_per_hour"][0] < leak["bytes_per_hour"] < leak["interval_per_hour"][1]
 
@@ -112,12 +112,13 @@ def test_a_plateau_that_is_only_idle_is_no_ceiling():
 
 
 def test_a_young_life_under_a_known_plateau_is_a_warm_up():
-    assert verdict(100 * np.minimum(X % 0.8 / 0.3, 1), 3 * DAY) == "cache"
+    assert verdict(100 * np.minimum(X % 0.8 / 0.3, 1), 3 * DAY) == "inconclusive"
+    assert verdict(100 * np.minimum(X % 0.8 / 0.3, 1), 3 * DAY, restarts=X // 0.8) == "cache"
 
 
 def test_a_young_life_that_climbs_for_longer_than_the_old_one_did_is_a_leak():
     old, new = 400 * np.minimum(X / 0.01, 1), 1000 * (X - 0.75)
-    assert verdict(np.where(X < 0.75, old, new), 4 * DAY) == "leak"
+    assert verdict(np.where(X < 0.75, old, new), 4 * DAY, restarts=X // 0.75) == "leak"
 
 
 @pytest.mark.parametrize(("leak", "passed"), [(0, True), (4000, False)])
@@ -194,6 +195,7 @@ def test_a_change_of_unit_or_offset_changes_no_verdict(drawn, unit, offset):
         {
             "elapsed_ms": (frame["time"] - frame["time"].iloc[0]) * 1000,
             f"rss ({unit[0]})": (frame["rss_bytes"] + offset * MIB) / unit[1],
+            "restarts": frame["restarts"],
         }
     )
     assert leakcheck.analyze(other).verdict == leakcheck.analyze(frame).verdict

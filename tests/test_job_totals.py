@@ -15,9 +15,9 @@ def throughput(jobs_by_worker, failing=()):
         for worker, count in enumerate(jobs_by_worker)
         for start in range(worker * 1000, count * JOB, JOB)
     ]
-    tally = JobTotals()
-    tally.add(np.array(jobs, dtype=FIELDS))
-    return tally.summary(Load(len(jobs_by_worker), len(jobs), 0.2), halted=False).throughput
+    totals = JobTotals()
+    totals.add(np.array(jobs, dtype=FIELDS))
+    return totals.summary(Load(len(jobs_by_worker), len(jobs), 0.2), halted=False).throughput
 
 
 @pytest.mark.parametrize("one_more", range(21))
