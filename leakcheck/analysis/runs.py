@@ -55,7 +55,8 @@ def look(run: Run, ending: Ending | None) -> Look:
     """With no ending, the run goes on, and only the heap's evidence can prove a leak."""
     final, last = ending not in (None, Ending.INTERRUPTED), run.samples.iloc[-1]
     pace = delivery.jobs_per_second(run.samples)
-    owners = owners_of(run.manifest.censuses, pace, final and ending != Ending.DECIDED)
+    workers = int(run.samples["concurrency"].max()) or run.profile.workers
+    owners = owners_of(run.manifest.censuses, pace, workers, final and ending != Ending.DECIDED)
     readings, profile = RunReadings(run, owners), run.profile
     every = list(readings)
     at_limit = ending == Ending.LIMIT

@@ -88,14 +88,20 @@ def _ran_as_asked(run: Run) -> bool:
     return bool(samples["jobs"].iloc[-1] >= (load.min_jobs or 0) and age >= (load.duration or 0))
 
 
+def _is_quiet(judged: GaugeVerdict) -> bool:
+    return bool(judged.growth and judged.growth.noise <= SHARPER * judged.readings.gauge.tolerance)
+
+
 def _wants_a_census(run: Run, seen: Look) -> bool:
     samples, censuses, now = run.samples, run.manifest.censuses, run.samples["time"].iloc[-1]
     if CENSUS not in run.manifest.probes or (censuses and censuses[-1].time == now):
         return False
+    counted = [v for v in seen.gauges if v.readings.gauge.column == "live" and v.decides]
+    calm = all(v.passes and _is_quiet(v) for v in counted)
     if not censuses:
         live, jobs = column(samples, "live"), column(samples, "jobs")
         halfway = min(int(np.searchsorted(jobs, MOSTLY * jobs[-1])), len(jobs) - 2)
-        return bool(live[-1] - live[halfway] > COUNTED.tolerance)
+        return not calm and bool(np.ptp(live[halfway:]) > COUNTED.tolerance)
     cost = censuses[-1].ended - censuses[-1].time
     if _time_left(run) < SHARPER * cost:
         return False
@@ -103,8 +109,10 @@ def _wants_a_census(run: Run, seen: Look) -> bool:
         return True  # the remainder is known only at a census
     if len(censuses) < EAGER_CENSUSES:
         since = samples["live"][samples["time"] >= censuses[-1].time]
-        grew = since.iloc[-1] - since.iloc[0] > COUNTED.tolerance / CENSUSES
-        return bool(grew or any(owner.lately for owner in seen.owners))
+        moved = abs(since.iloc[-1] - since.iloc[0] - sum(censuses[-1].own.values()))
+        return bool(moved > COUNTED.tolerance / CENSUSES and not calm) or any(
+            owner.lately for owner in seen.owners
+        )
     due = now > max(censuses[-1].time * (1 + CENSUS_SPACING), censuses[-1].time + cost / TAIL)
     return bool(due and seen.memory.rising)
 
@@ -144,8 +152,7 @@ def _watched_enough(run: Run, seen: Look) -> bool:
     if not all(map(_outlasts_its_pauses, seen.gauges)):
         return False
     counted = set(run.processes["runtime"]) == {"cpython"}
-    quiet = all(v.growth and v.growth.noise <= SHARPER * v.readings.gauge.tolerance for v in in_use)
-    if counted and quiet:
+    if counted and all(map(_is_quiet, in_use)):
         return bool(jobs / EARLY_JOBS + age / PATIENCE_SECONDS >= 1)
     return bool(
         age >= NOISY_SECONDS and (counted or jobs >= NOISY_JOBS or age >= SHARPER * NOISY_SECONDS)
@@ -162,7 +169,8 @@ def _a_cycle_left_more(run: Run, seen: Look) -> bool:
     for judged in seen.gauges:
         readings = judged.readings
         if readings.life is None and not readings.gauge.drift and len(readings):
-            first, last = np.interp(column(feet, "time"), readings.clock, readings.values)
+            values = readings.values - (0 if readings.excused is None else readings.excused)
+            first, last = np.interp(column(feet, "time"), readings.clock, values)
             noise = judged.growth.scatter if judged.growth else 0
             if last - first > readings.gauge.leeway + PAUSE * noise:
                 return True
@@ -182,6 +190,8 @@ def next_action(run: Run) -> Action | Probe | Stop:
         return Stop(Ending.LIMIT if at_limit else Ending.BUDGET)
     if budget_needed(run):
         return Stop(Ending.TOO_SLOW)
+    if TIMERS in manifest.probes and not manifest.timers_asked:
+        return Probe(TIMERS)
     cycles = CYCLES if manifest.mode == "soak" or at_limit else samples["cycle"].max()
     if cycles < (CYCLES if manifest.mode == "step" else 1):
         return Action.CYCLE
@@ -202,9 +212,9 @@ def next_action(run: Run) -> Action | Probe | Stop:
         return Stop(Ending.LIMIT if at_limit else Ending.BUDGET)
     if not seen.memory.resolution or not _watched_enough(run, seen):
         return _more_load(run)
-    if TIMERS in manifest.probes and manifest.timers is None:
+    if TIMERS in manifest.probes and manifest.timers_asked < (1 - TAIL) * samples["time"].iloc[-1]:
         return Probe(TIMERS)
-    due = [each for each in manifest.timers or () if each < last_start(manifest.budget)]
+    due = [each for each in manifest.timers.values() if each < last_start(manifest.budget)]
     if due and max(due) >= samples["time"].iloc[-2]:
         return _more_load(run)
     if manifest.mode == "run" and _a_cycle_left_more(run, seen):

@@ -62,6 +62,7 @@ class Census:
     rested: bool = False  # whether a long quiet came before it
     draining: bool = False  # and memory was still falling at its end
     ended: float = 0.0
+    own: dict[str, float] = field(default_factory=dict)  # the bytes that it left, by role
 
 
 class Nature(StrEnum):
@@ -96,11 +97,8 @@ class Owner:
     bound_by: str = ""
     weights: dict[float, float] = field(default_factory=dict)  # its bytes, by the census's time
     grows: bool = False  # from census to census, and never shrinks
+    lately: bool = False  # too, and at no less than half of its earlier pace
     wavers: bool = False  # up and down, by more than it has gained
-
-    @property
-    def lately(self) -> bool:
-        return self.latest.gained > 0
 
     @property
     def may_drain(self) -> bool:

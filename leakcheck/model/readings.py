@@ -27,6 +27,8 @@ class Gauge:
     in_use: bool = True  # and so covered by the resolution, unlike an allocator's free space
     may_be_cache: bool = True  # false for what a runtime sizes by itself
     drift: float = 0.0  # for each job, that the tooling around the job may keep
+    per_thread: float = 0.0  # that each new thread brings with it
+    per_worker: float = 0.0  # of further leeway, for each job in flight
     room: float = 0.0  # the share of it that may be unused, where a leak would not show
 
 

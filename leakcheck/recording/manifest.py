@@ -18,7 +18,8 @@ class Manifest:
     collected: bool = False  # whether a collection was forced before each reading
     probes: tuple[str, ...] = ()  # that the runtimes offer, and that have not failed
     censuses: tuple[Census, ...] = ()
-    timers: tuple[float, ...] | None = None  # when the program's own are due, once asked
+    timers: dict[str, float] = field(default_factory=dict)  # when the program's own are due
+    timers_asked: float = 0.0  # at which reading, the last time
     ending: Ending = Ending.INTERRUPTED
     fault: str | None = None
     words: Words = field(default_factory=Words)  # only with --keep-output

@@ -21,6 +21,7 @@ class Findings:
 
     holdings: list[Holding]
     types: list[TypeGrowth]
+    own: int = 0  # the bytes that the census itself left there
 
 
 class Counts(Enum):
@@ -62,8 +63,8 @@ class Runtime:
     def heap_limit(self) -> float | None:
         return None
 
-    def timers(self) -> list[float]:
-        """When each of the program's own is due, on the monotonic clock."""
+    def timers(self) -> list[tuple[str, float]]:
+        """The place of each of the program's own, and when it is due, on the monotonic clock."""
         return []
 
     def census(self) -> Findings:

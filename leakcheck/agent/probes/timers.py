@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..clock import monotonic
 from ..objects import instances, is_a, referents
-from ..places import INSTRUMENT, distance
+from ..places import INSTRUMENT, LIBRARY, distance
 from .code import source_of
 
 PENDING = {"asyncio.events": "TimerHandle", "uvloop.loop": "TimerHandle", "greenlet": "greenlet"}
@@ -91,13 +91,20 @@ def pending(wakings: dict[int, float]) -> Iterator[Timer]:
     """`wakings` has the time at which each sleeping thread wakes, by its id in the system."""
     threads = sys.modules["threading"].enumerate() if "threading" in sys.modules else []
     frames = sys._current_frames()
+    for native in wakings.keys() - {thread.native_id for thread in threads}:
+        yield Timer(wakings[native], set(), "a native thread")
     for thread in threads:
         if thread.native_id in wakings and (stack := _stack(frames.get(thread.ident))):
             nearest = min(stack, key=lambda frame: distance(frame.f_code.co_filename))
             called = getattr(getattr(thread, "function", None), "__code__", None)
             names = _named([called, *(frame.f_code for frame in stack)])
-            if distance(nearest.f_code.co_filename) != INSTRUMENT:
-                yield Timer(wakings[thread.native_id], names, _place(nearest))
+            # A library's idle worker, which waits for a job and not for the time.
+            idle = any(file.endswith("queue.py") for file, _ in names)
+            if distance(nearest.f_code.co_filename) < (LIBRARY if idle else INSTRUMENT):
+                place = (
+                    f"{called.co_filename}:{called.co_firstlineno}" if called else _place(nearest)
+                )
+                yield Timer(wakings[thread.native_id], names, place)
     for each in instances(getattr(sys.modules.get(m), name, None) for m, name in PENDING.items()):
         if timer := timer_of(each):
             yield timer

@@ -246,9 +246,7 @@ def conclude(verdicts: Sequence[GaugeVerdict], evidence: Evidence, policy: Polic
         gauge = shown.readings.gauge
         named = (replace(each, values={"gauge": gauge, **each.values}) for each in shown.reasons)
         return replace(found, reasons=(*named, *evidence.doubts))
-    suspects = [
-        o for o in evidence.owners if o.nature == Nature.UNEXPLAINED and o.grows and o.lately
-    ]
+    suspects = [o for o in evidence.owners if o.nature == Nature.UNEXPLAINED and o.lately]
     if doubts := (
         *evidence.doubts,
         *(

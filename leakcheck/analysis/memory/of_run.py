@@ -21,7 +21,7 @@ from leakcheck.model.readings import Falls, Floats, Gauge, Indices, Readings
 from leakcheck.model.records import Phase
 from leakcheck.recording import Run
 
-COUNTS = ("rss", "live", "uncounted", "page_heap", "playwright_objects")
+COUNTS = ("rss", "live", "uncounted", "page_heap", "playwright_objects", "threads")
 
 
 def _after_start_up(samples: pd.DataFrame) -> int:
@@ -48,6 +48,7 @@ class RunReadings:
     def __init__(self, run: Run, owners: Sequence[Owner]) -> None:
         self._run, self._explained = run, [o for o in owners if o.nature.is_explained]
         self._rows = _judged_rows(run)
+        self._threads = np.maximum.accumulate(column(run.samples, "threads"))
         samples, time = run.samples, column(run.samples, "time")
         self._whole = Readings(
             "",
@@ -81,22 +82,30 @@ class RunReadings:
     def _of_the_tree(self) -> Iterator[Readings]:
         for gauge in OF_A_TREE:
             values, excused = column(self._run.samples, gauge.column), None
+            workers = float(self._run.samples["concurrency"].max())
+            gauge = replace(gauge, leeway=gauge.leeway + gauge.per_worker * workers)
             if gauge.column == "virtual":
-                excused = self._weight() / MOSTLY
+                excused = self._weight() / MOSTLY + gauge.per_thread * self._threads
             elif gauge.column == "fds" and self.by_remainder:
                 share = sum(o.latest.fds for o in self._explained) / max(1, self._weight()[-1])
                 excused = self._weight() * share * (1 + TAIL)
             yield replace(self._whole, gauge=gauge, values=values, excused=excused, settled=True)
 
+    def _probes_own(self, role: str) -> Floats:
+        censuses = self._run.manifest.censuses
+        added = np.cumsum([0, *(census.own.get(role, 0) for census in censuses)], dtype=float)
+        return added[np.searchsorted([census.time for census in censuses], self._whole.clock)]
+
     def _gauge(self, gauge: Gauge, counts: dict[str, Floats], weight: Floats) -> Readings:
         whole, work = self._whole, self._whole.exposure + counts["playwright_objects"]
         values, excused = counts.get(gauge.column), gauge.drift * work
+        excused = excused + gauge.per_thread * np.maximum.accumulate(counts["threads"])
         if values is None:  # freed memory stays resident up to the most that was ever live
             values = (
                 counts["rss"] - np.maximum.accumulate(counts["live"]) - counts["uncounted"]
             ).clip(0)
         if gauge.column == "live":
-            values = values - weight
+            values = values - weight - counts["own"]
         elif counts["live"].any():
             # Pages that were allocated earlier turn resident as they are touched.
             touched = np.minimum(values, max(0, values[self._rows[0]]))
@@ -129,7 +138,7 @@ class RunReadings:
                 seen = np.intersect1d(
                     at[rows[:-1] if any(rows is e for e in ended) else rows], self._rows
                 )
-                shared = np.zeros(len(weight)) if replaced else weight
+                shared, sums["own"] = np.array([weight, self._probes_own(role)]) * (not replaced)
                 parts.append([self._gauge(gauge, sums, shared).take(seen) for gauge in gauges])
             alike = float(np.median(np.bincount(at[np.concatenate(members)]))) if replaced else 1
             for lives in zip(*parts, strict=True):

@@ -11,6 +11,7 @@ from leakcheck.analysis.memory.policy import (
     FULL,
     KEYS_SECONDS,
     MOSTLY,
+    POOL,
     SAME_PACE,
     SIGMAS,
 )
@@ -176,10 +177,12 @@ def _finite_keys(history: History) -> list[Ceiling]:
     return [(history.bytes[-1] * max(1, ends[0] / entries[-1]), "", Nature.BOUNDED)]
 
 
-def _is_held(history: History, final: bool) -> bool:
+def _is_held(history: History, workers: int, final: bool) -> bool:
     trimming, rested = history.latest.trimming, any(each.rested for each in history.censuses)
     untrimmed = trimming == Trimming.NOTHING or (trimming == Trimming.BY_KEY and rested)
     if not (untrimmed and history.grows and history.size is history.entries):
+        return False
+    if history.entries[-1] - history.entries[1] < POOL * workers:
         return False
     earlier = {g.place: g.gap for holding in history.holdings[-2:-1] for g in holding.guards}
     if any(guard.gap < earlier.get(guard.place, 0) for guard in history.latest.guards):
@@ -191,7 +194,7 @@ def _is_held(history: History, final: bool) -> bool:
     return even and bool(history.time[-1] >= KEYS_SECONDS)
 
 
-def _owner(history: History, jobs_per_second: float | None, final: bool) -> Owner:
+def _owner(history: History, jobs_per_second: float | None, workers: int, final: bool) -> Owner:
     latest, rate = history.latest, history.rate
     per_job, per_second = rate(history.bytes, history.jobs), rate(history.bytes, history.time) or 0
     # Production has no pauses for readings.
@@ -205,6 +208,7 @@ def _owner(history: History, jobs_per_second: float | None, final: bool) -> Owne
         rate(history.entries, history.time),
         weights=dict(zip(history.time, history.bytes, strict=True)),
         grows=history.grows,
+        lately=history.grows and latest.gained > 0 and history.keeps_its_pace(MOSTLY),
         wavers=history.wavers,
     )
     if latest.lost:
@@ -229,7 +233,7 @@ def _owner(history: History, jobs_per_second: float | None, final: bool) -> Owne
         return replace(
             owner, nature=nature, ceiling=max(ceiling, history.bytes.max()), bound_by=place
         )
-    return replace(owner, nature=Nature.HELD) if _is_held(history, final) else owner
+    return replace(owner, nature=Nature.HELD) if _is_held(history, workers, final) else owner
 
 
 def _beside(owner: Owner, others: Sequence[Owner]) -> Owner:
@@ -250,7 +254,7 @@ def _beside(owner: Owner, others: Sequence[Owner]) -> Owner:
 
 
 def owners_of(
-    censuses: Sequence[Census], jobs_per_second: float | None, final: bool
+    censuses: Sequence[Census], jobs_per_second: float | None, workers: int, final: bool
 ) -> tuple[Owner, ...]:
     """Fastest first."""
     seen: dict[tuple[str, str], tuple[Census, list[tuple[Census, Holding]]]] = {}
@@ -258,7 +262,7 @@ def owners_of(
         for holding in census.holdings:
             key = holding.role, holding.path
             seen.setdefault(key, (before, []))[1].append((census, holding))
-    owners = [_owner(History(*each), jobs_per_second, final) for each in seen.values()]
+    owners = [_owner(History(*each), jobs_per_second, workers, final) for each in seen.values()]
     return tuple(
         sorted(
             (_beside(each, owners) for each in owners), key=lambda owner: -owner.bytes_per_second

@@ -7,13 +7,14 @@ from leakcheck.model.units import KIB, MIB, LeakRate
 
 # Gauges: the steady rise that is a leak, and the unsteady one that is ordinary.
 
-# A pool opens a few more under load, and a leak soon has more than that.
+# A pool opens up to one for each job in flight, at a time of its choosing.
 HANDLES = tuple(
-    Gauge(name, 5, 2, name, may_be_cache=False) for name in ("processes", "threads", "fds")
+    Gauge(name, 5, 2, name, may_be_cache=False, per_worker=1)
+    for name in ("processes", "threads", "fds")
 )
 # Exact, but the interpreter's own tables resize now and then.
-COUNTED = Gauge("live", 8 * KIB, 64 * KIB)
-FILES = replace(COUNTED, column="ram_files", tolerance=COUNTED.leeway)  # which grow by whole pages
+COUNTED = Gauge("live", 8 * KIB, 64 * KIB, per_thread=12 * KIB)
+FILES = replace(COUNTED, column="ram_files", tolerance=COUNTED.leeway, per_thread=0)  # whole pages
 # Read from outside, memory also moves as stacks deepen and an allocator's newest MiB is touched.
 RESIDENT = Gauge("uncounted", 2 * MIB, 2 * MIB)
 UNCOUNTED = replace(RESIDENT, tolerance=256 * KIB)  # which leaves the allocators' heaps out
@@ -22,7 +23,8 @@ MANAGED = Gauge("live", MIB, RESIDENT.leeway)
 # Fragmentation, and a managed heap's own sizing, are large and slow.
 SELF_SIZED = Gauge("uncounted", 32 * MIB, 32 * MIB, may_be_cache=False)
 UNUSED = replace(SELF_SIZED, column="unused", in_use=False)
-ADDRESSES = replace(UNUSED, column="virtual", tolerance=512 * MIB, leeway=512 * MIB)  # by threads
+# A thread reserves a stack and an arena.
+ADDRESSES = Gauge("virtual", 512 * MIB, 512 * MIB, "memory", False, False, per_thread=72 * MIB)
 PLAYWRIGHT_DRIFT = 64 * KIB  # what its client, its driver and Chromium keep of a healthy job
 
 OF_A_TREE = (*HANDLES, FILES, ADDRESSES)
@@ -77,6 +79,7 @@ SAFE_SHARE = 0.8  # of the memory limit, for advice on concurrency
 
 CENSUSES = 3  # of growth in a row: one step, or a table that resizes, is no habit
 SAME_PACE = 0.1  # two paces that differ by less than this share are one
+POOL = 4  # entries for each job in flight, which is more than a pool that is filling adds
 KEYS_SECONDS = 4.0  # for keys to recur, before a table that never forgets is called a leak
 
 

@@ -35,7 +35,7 @@ def _on_the_runs_clock(holding: Holding, began: float) -> Holding:
 def take_census(recorder: Recorder) -> None:
     manifest, target, last = recorder.writer.manifest, recorder.target, recorder.last
     holdings: dict[tuple[str, str], Holding] = {}
-    counts, sizes = Counter[str](), Counter[str]()
+    counts, sizes, own = Counter[str](), Counter[str](), Counter[str]()
     try:
         for pid, runtime in list(target.runtimes.items()):
             if CENSUS in runtime.probes and recorder.may_have_grown(pid):
@@ -43,6 +43,7 @@ def take_census(recorder: Recorder) -> None:
                 for holding in found.holdings:
                     known = holdings.get(key := (role, holding.path))
                     holdings[key] = _added(known, holding) if known else replace(holding, role=role)
+                own.update({role: found.own})
                 counts.update({each.name: each.count for each in found.types})
                 sizes.update({each.name: each.bytes for each in found.types})
     except ProbeFailed as why:
@@ -57,16 +58,17 @@ def take_census(recorder: Recorder) -> None:
         rested=last.rested,
         draining=last.rested and not last.settled,
         ended=recorder.clock(),
+        own=dict(own),
     )
     recorder.writer.update(censuses=(*manifest.censuses, census))
 
 
 def ask_timers(recorder: Recorder) -> None:
-    due = [
-        each - recorder.began
-        for runtime in list(recorder.target.runtimes)
-        for each in runtime.timers()
-    ]
-    within = [each for each in due if each < recorder.profile.budget]
-    # Only the last matters, and each job may have left one.
-    recorder.writer.update(timers=tuple(sorted({round(each, 1) for each in within})))
+    """A timer counts only when it is first seen, since each job may set one like it."""
+    found: dict[str, float] = {}
+    for runtime in list(recorder.target.runtimes):
+        for name, due in runtime.timers():
+            if (due := due - recorder.began) < recorder.profile.budget:
+                found[name] = max(due, found.get(name, 0))
+    known = recorder.writer.manifest.timers
+    recorder.writer.update(timers=found | known, timers_asked=recorder.last.time)

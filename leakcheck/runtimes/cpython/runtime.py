@@ -37,8 +37,8 @@ class CPython(Agented):
         self._chains: dict[str, list[int]] = {}  # by which the agent finds each holder again
         self._gauge = ""
 
-    def timers(self) -> list[float]:
-        return [*waking_times(self.link.pid).values(), *(self.link.ask("timers") or ())]
+    def timers(self) -> list[tuple[str, float]]:
+        return self.link.ask("timers", wakings=list(waking_times(self.link.pid).items())) or []
 
     def _name(self, tree: HeapTree, anchors: list[int], newest: dict[int, int]) -> list[Named]:
         ids = dict(zip(tree.ids[anchors].tolist(), anchors, strict=True))
@@ -80,7 +80,8 @@ class CPython(Agented):
 
     def census(self) -> Findings:
         try:
-            if not (given := self.link.ask("roots")):
+            before = self.counters()()
+            if not (before and (given := self.link.ask("roots"))):
                 return Findings([], [])
             blocks = self._scan(given["roots"])
             # The agent has lost some blocks and holds an object, for the scan to prove itself on.
@@ -92,7 +93,9 @@ class CPython(Agented):
             holder, held = tree.find(given["held"])
             if min(holder, held) < 0 or tree.parents[held] != holder:
                 raise ProbeFailed("the scan does not know its objects")
-            return self._holdings.update(tree)
+            found = self._holdings.update(tree)
+            self.link.ask("collect_garbage")
+            return replace(found, own=max(0, (self.counters()() or before).live - before.live))
         except PermissionError:
             raise ProbeFailed("reading its memory needs the right to trace it") from None
         except (OSError, AgentFailed) as error:
