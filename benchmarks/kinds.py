@@ -1,14 +1,15 @@
 """Score leakcheck at default settings on the test suite's workloads of known answer.
 
-Usage: python benchmarks/kinds.py functions|services|browser|NAME...
-A name is a function's, or SERVER/PATH, or browser/JOB.
+A name is functions, services or browser; or a function's, or SERVER/PATH, or browser/JOB.
 """
 
+import argparse
 import json
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -21,7 +22,7 @@ GROUPS = {
     "services": [
         *(f"{server}/{path}" for server in ("flask", "fastapi", "node") for path in COMMON),
         *("flask/native", "flask/rare", "flask/tiny", "fastapi/tiny", "node/buffer", "node/rare"),
-        *("recycled/leak", "recycled/healthy", "gevent/leak"),
+        *("recycled/leak", "recycled/healthy", "gevent/leak", "uwsgi/leak", "uwsgi/healthy"),
     ],
     "browser": [f"browser/{job}" for job in pages.JOBS],
 }
@@ -36,26 +37,41 @@ def arguments_and_truth(name):
     return [f"{kinds.__file__}:{name}"], kinds.KINDS[name]
 
 
-def main(*wanted):
-    folder, wrong = tempfile.mkdtemp(prefix="leakcheck-kinds-"), 0
-    names = [name for each in wanted or GROUPS for name in GROUPS.get(each, [each])]
-    for name in names:
-        arguments, truth = arguments_and_truth(name)
-        command = ["leakcheck", "run", "--json", "--out", f"{folder}/{name}", *arguments]
-        started = time.monotonic()
-        done = subprocess.run([sys.executable, "-m", *command], capture_output=True)
-        result = json.loads(done.stdout)
-        faults = kinds.faults(truth, result)
-        wrong += bool(faults)
-        rate = (result["leak"] or {}).get("bytes_per_job", 0)
-        print(
-            f"{'WRONG' if faults else 'right'} {name:28}{result['verdict']!s:13}{rate:9.2f} B/job"
-            f"{time.monotonic() - started:6.1f} s {'; '.join(faults)}",
-            flush=True,
-        )
-    print(f"{len(names) - wrong} of {len(names)} right; the runs are in {folder}")
-    return bool(wrong)
+def record(folder, arguments, truth, python=sys.executable):
+    """Runs it, and leaves the known answer and the one that it got beside the saved run."""
+    command = [python, "-P", "-m", "leakcheck", "run", "--json", "--out", folder, *arguments]
+    result = json.loads(subprocess.run(command, capture_output=True).stdout)
+    answer = {"truth": truth, "recorded": result["verdict"]}
+    Path(folder, "answer.json").write_text(json.dumps(answer))
+    return result
+
+
+def score(folder, name):
+    arguments, truth = arguments_and_truth(name)
+    started = time.monotonic()
+    result = record(Path(folder, name.replace("/", "-")), arguments, truth)
+    faults, leak = kinds.faults(truth, result), result["leak"] or {}
+    print(
+        f"{'WRONG' if faults else 'right'} {name:28}{result['verdict']!s:13}"
+        f"{leak.get('evidence', ''):6}{leak.get('bytes_per_job', 0):9.2f} B/job"
+        f"{time.monotonic() - started:6.1f} s {'; '.join(faults)}\n",
+        end="",
+        flush=True,
+    )
+    return not faults
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=GROUPS)
+    parser.add_argument("--at-a-time", type=int, default=1)
+    options, folder = parser.parse_args(), tempfile.mkdtemp(prefix="leakcheck-kinds-")
+    names = [name for each in options.names for name in GROUPS.get(each, [each])]
+    with ThreadPoolExecutor(options.at_a_time) as pool:
+        right = sum(pool.map(lambda name: score(folder, name), names))
+    print(f"{right} of {len(names)} right; the runs are in {folder}")
+    return right < len(names)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())

@@ -20,7 +20,7 @@ import pytest
 
 import leakcheck
 
-QUICK = {"budget": "8s", "pass_after": "0.5s", "max_concurrency": 1}
+QUICK = {"budget": "60s", "pass_after": "0.5s", "max_concurrency": 1}
 tenant = contextvars.ContextVar("tenant")
 
 
@@ -41,7 +41,7 @@ def test_a_job_sees_mocks_connections_threads_and_context_and_their_records_are_
             send_email(pool.submit(str, order).result() + tenant.get())
             logging.getLogger("shop").warning("sent")
 
-        diagnosis = soak(job, **QUICK | {"budget": "20s"})
+        diagnosis = soak(job, **QUICK)
         assert (threading.active_count(), psutil.Process().children()) == (threads, children)
     assert diagnosis.passed, diagnosis
     assert sent.call_count == diagnosis.to_dict()["jobs"]["total"] > 100

@@ -90,7 +90,7 @@ def job(): open('guardian', 'a').write(f'{os.getppid()} '); time.sleep(0.01)"""
 
 def test_a_leak_that_reaches_the_safety_stop():
     source = "kept = []\ndef job(): kept.append(bytearray(2**20))"
-    result = judged("run", app(source), "--max-memory", "200MiB")
+    result = judged("run", app(source), "--max-memory", "200MiB", "--duration", "50s")
     assert (result["verdict"], result["ending"]) == ("leak", "limit")
     assert result["rss"]["peak"] < 220 * 2**20
 

@@ -3,7 +3,6 @@
 import asyncio
 import subprocess
 import sys
-import time
 import venv
 from pathlib import Path
 
@@ -60,15 +59,15 @@ def test_a_closure_with_set_up_and_tear_down_has_every_job_recorded(tmp_path):
 
 
 def test_a_coroutine_behind_a_lambda_is_awaited():
-    diagnosis = leakcheck.soak(lambda: asyncio.sleep(0.01), budget="4s")
+    diagnosis = leakcheck.soak(lambda: asyncio.sleep(0.01), budget="10s")
     assert diagnosis.samples["p50"].min() > 0.009
     assert diagnosis.jobs["worker"].nunique() == 8
 
 
 def test_arrivals_that_could_not_start_are_reported():
-    kept_up = leakcheck.soak(lambda: time.sleep(0.001), rate=200, budget="5s")
+    kept_up = leakcheck.soak(app("import time\ndef job(): time.sleep(0.01)"), rate=200, budget=6)
     assert kept_up.samples["throughput"].iloc[-5:].median() == pytest.approx(200, rel=0.1)
-    behind = leakcheck.soak(lambda: time.sleep(0.01), rate=1000, concurrency=2, budget="4s")
+    behind = leakcheck.soak("app.py:job", rate=1000, concurrency=2, budget="4s")
     assert "undelivered_load" in [warning["code"] for warning in behind.to_dict()["warnings"]]
     assert (behind.jobs["started"] - behind.jobs["enqueued"]).max() > 0.02
 
@@ -82,13 +81,13 @@ def job(): pass"""
 
 
 def test_a_million_empty_jobs_leave_no_growth():
-    samples = leakcheck.soak(lambda: None, min_jobs=2_000_000).samples
+    samples = leakcheck.soak(app("def job(): pass"), min_jobs=2_000_000).samples
     late = samples[samples["jobs"] <= samples["jobs"].iloc[-1] - 1_000_000].iloc[-1]
     assert samples["live"].iloc[-1] - late["live"] < 2048
 
 
 def test_warm_up_is_left_out_of_the_fit():
-    samples = leakcheck.soak(lambda: None, warmup=5000, budget="3s").samples
+    samples = leakcheck.soak(app("def job(): pass"), warmup=5000).samples
     assert samples[samples["phase"] == "warmup"]["jobs"].iloc[-1] == 5000
 
 

@@ -1,31 +1,23 @@
-"""Every kind of leak and non-leak, in real processes. `benchmarks/kinds.py` uses full budgets."""
+"""Each probe, in real processes. `test_replay.py` has every kind, as it was recorded."""
 
 import pytest
 from conftest import WORKLOADS, judged
 from workloads.kinds import KINDS, faults
 
-# These need time to show their nature; the rest are cut short to keep the suite quick.
-BUDGETS = {
-    "rare_bursts": "20s",
-    "entries_that_expire": "15s",
-    "lru_too_large_to_fill": "18s",
-    "behind_a_filling_cache": "18s",
-    "late_initialisation": "30s",
-    "finite_memo": "30s",
-    "draining_backlog": "20s",
-    "shared_mmap_to_the_limit": "60s",
-    "flushed_by_a_slow_timer": "60s",
-    "inside_a_bounded_cache": "18s",
-    "in_a_hot_entry": "18s",
-    "a_deque_for_each_user": "18s",
-    "fragmentation": "10s",
-}
-# The largest pool is the hardest, and the others here take the whole budget.
-BENCHMARK_ONLY = ("pool_of_3", "pool_of_12", "beside_a_flushed_batch", "entries_that_expire_slowly")
+LIVE = (
+    *("healthy_async", "python_leak", "behind_a_filling_cache", "lru_too_large_to_fill"),
+    *("byte_budget", "five_minute_expiry", "django_local_memory", "kept_alive_by_a_timer"),
+    *("expiry_on_read_alone", "index_that_eviction_forgets", "beside_expiring_entries"),
+    *("held_in_flight", "pool_of_22"),
+)
+BY_THE_TREND = ("in_a_child_process", "descriptors")  # which takes the whole budget
 
 
-@pytest.mark.parametrize("name", [name for name in KINDS if name not in BENCHMARK_ONLY])
+def soak(name, *options):
+    mode = "step" if "knee" in KINDS[name] else "soak"
+    return judged(mode, f"{WORKLOADS / 'kinds.py'}:{name}", *options)
+
+
+@pytest.mark.parametrize("name", LIVE + BY_THE_TREND)
 def test_kind(name):
-    mode, budget = ("step", "60s") if "knee" in KINDS[name] else ("soak", BUDGETS.get(name, "9s"))
-    result = judged(mode, f"{WORKLOADS / 'kinds.py'}:{name}", "--budget", budget)
-    assert faults(KINDS[name], result) == []
+    assert faults(KINDS[name], soak(name, "--budget", 8 if name in BY_THE_TREND else 60)) == []

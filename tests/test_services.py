@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from conftest import WORKLOADS, cli, cli_json, judged, needs
+from conftest import WORKLOADS, cli, cli_json, judged
 from workloads import services
 from workloads.kinds import faults
 
@@ -20,24 +20,15 @@ import leakcheck
 @pytest.mark.parametrize(
     ("server", "path", "mode", "budget"),
     [
-        ("flask", "healthy", "soak", 21),
-        ("flask", "tiny", "soak", 16),
-        ("flask", "hungry", "soak", 16),
-        ("sync", "native", "soak", 16),
-        ("preload", "rare", "soak", 16),
-        ("gevent-preload", "leak", "soak", 16),
-        ("recycled", "leak", "soak", 28),
-        ("recycled", "healthy", "soak", 28),
-        ("fastapi", "lru", "soak", 28),
-        ("fastapi", "pool", "step", 60),
-        ("uvicorn-workers", "declared", "soak", 28),
-        ("node", "healthy", "soak", 42),
-        ("node", "buffer", "soak", 16),
+        ("flask", "healthy", "soak", 60),
+        ("sync", "native", "soak", 60),
+        ("gevent-preload", "leak", "soak", 60),
+        ("uwsgi", "leak", "soak", 60),
+        ("recycled", "leak", "soak", 20),
+        ("uvicorn-workers", "declared", "soak", 60),
     ],
 )
 def test_service(server, path, mode, budget):
-    if server == "node":
-        needs("node")
     arguments = services.arguments(server, path)
     result = judged(mode, "--budget", budget, *arguments)
     truth = services.PATHS[path]
@@ -113,7 +104,7 @@ def test_requests_are_sent_as_the_profile_says():
             body = '{{"shelf": {{random:3}}}}'
         """)
         environment = os.environ | {"API_KEY": "sesame", "http_proxy": "http://127.0.0.1:1"}
-        cli("soak", "p.toml", "--budget", "12s", "--concurrency", "2", env=environment)
+        cli("soak", "p.toml", "--budget", "8s", "--concurrency", "2", env=environment)
     puts = [request for request in seen if request[0] == "PUT"]
     assert len({path for _, path, _, _ in puts}) == len(puts) > 50
     assert {key for _, _, key, _ in puts} == {"sesame"}

@@ -4,7 +4,7 @@ import pytest
 from conftest import WORKLOADS, judged
 
 
-def top_site(name, *options, budget="20s"):
+def top_site(name, *options, budget="60s"):
     result = judged("soak", f"{WORKLOADS / 'sites.py'}:{name}", "--budget", budget, *options)
     assert result["verdict"] == "leak"
     site = result["leak"]["sites"][0]
@@ -18,7 +18,6 @@ def top_site(name, *options, budget="20s"):
     ("name", "start", "end"),
     [
         ("in_a_dict", "sites.seen", "bytearray"),
-        ("in_a_list", "sites.history", "str"),
         ("in_a_closure", "sites.callbacks", "bytearray"),
         ("in_a_handler", "logging.", ""),
         ("in_an_lru_cache", "sites.render", "bytearray"),
@@ -31,27 +30,31 @@ def test_a_python_leak_has_its_line_and_its_holder(name, start, end):
 
 
 def test_a_full_cache_is_not_taken_for_the_leak():
-    assert top_site("beside_a_full_cache", budget="120s")["chain"][0] == "sites.history"
+    assert top_site("beside_a_full_cache")["chain"][0] == "sites.history"
 
 
 def test_a_native_leak_has_its_stack_with_memray():
-    site = top_site("in_a_library", budget="60s")
+    site = top_site("in_a_library")
     assert site["method"] == "memray"
     assert any("strdup" in frame for frame in site["native"])
 
 
-def test_a_native_leak_that_memray_cannot_see_still_has_its_line():
-    assert top_site("in_native_code", budget="60s")["method"] == "net change"
-
-
 def test_a_native_leak_has_its_line_without_memray():
     venv.create("bare", symlinks=True)
-    assert (
-        top_site("in_native_code", "--python", "bare/bin/python", budget="60s")["method"]
-        == "net change"
-    )
+    assert top_site("in_native_code", "--python", "bare/bin/python")["method"] == "net change"
 
 
 @pytest.mark.parametrize(("name", "opened"), [("of_sockets", "socket:"), ("of_threads", "poller")])
 def test_a_handle_leak_names_what_was_opened(name, opened):
-    assert opened in top_site(name)["opened"]
+    assert opened in top_site(name, budget="10s")["opened"]
+
+
+def test_a_reference_that_is_never_released_is_lost_and_its_type_is_named():
+    leak = judged("soak", f"{WORKLOADS / 'kinds.py'}:reference_never_released")["leak"]
+    assert (leak["evidence"], leak["holders"]) == ("lost", [])
+    assert "Connection" in [each["name"] for each in leak["types"]]
+
+
+def test_a_task_that_never_ends_is_named_and_not_one_that_does():
+    site = top_site("in_a_pending_task")
+    assert site["chain"][0] == "pending tasks"

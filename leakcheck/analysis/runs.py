@@ -69,6 +69,8 @@ def look(run: Run, ending: Ending | None) -> Look:
         else replace(v, decides=True)
         for v in verdicts
     ]
+    if any(owner.grows and owner.latest.timer_adds for owner in owners):
+        verdicts = [replace(v, driver="time") if v.driver == "unknown" else v for v in verdicts]
     used = {**last.to_dict(), "memory": last["rss"] + last["ram_files"]}
     doubts = tuple(_doubts(run, owners))
     evidence = Evidence(

@@ -15,7 +15,8 @@ LOWEST_PRIORITY = 19
 
 def _paint(orders: Connection, other_end: Connection) -> None:
     other_end.close()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # it ends with its pipe
+        signal.signal(number, signal.SIG_IGN)
     os.nice(LOWEST_PRIORITY)  # so that it takes no time from the target
     from leakcheck.report.figure import memory_figure, warm_up
 

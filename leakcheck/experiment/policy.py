@@ -22,6 +22,7 @@ from leakcheck.analysis.memory.policy import (
 )
 from leakcheck.analysis.memory.verdict import GaugeVerdict
 from leakcheck.analysis.runs import Look, least_jobs, look
+from leakcheck.model.evidence import Owner
 from leakcheck.model.findings import Verdict
 from leakcheck.model.records import Ending, Phase
 from leakcheck.recording import Run
@@ -117,14 +118,17 @@ def _wants_a_census(run: Run, seen: Look) -> bool:
     return bool(due and seen.memory.rising)
 
 
+def _was_tried(owner: Owner) -> bool:
+    """By now a guard would have explained it."""
+    return len(owner.weights) > CENSUSES + 1
+
+
 def _wants_a_rest(run: Run, seen: Look, ending: bool) -> bool:
     """A backlog is judged only once it has had a long quiet to drain in."""
     rests = column(run.samples, "time")[run.samples["rested"].to_numpy()]
     if ending:
         return seen.memory.rising and not (len(rests) and rests[-1] > MOSTLY * _now(run))
-    # By then a guard would have explained it.
-    waited = [owner for owner in seen.owners if len(owner.weights) > CENSUSES + 1]
-    return not len(rests) and any(owner.grows and owner.may_drain for owner in waited)
+    return not len(rests) and any(o.grows and o.may_drain and _was_tried(o) for o in seen.owners)
 
 
 def _outlasts_its_pauses(judged: GaugeVerdict) -> bool:
@@ -196,7 +200,9 @@ def next_action(run: Run) -> Action | Probe | Stop:
     if cycles < (CYCLES if manifest.mode == "step" else 1):
         return Action.CYCLE
     seen = look(run, None)
-    if seen.memory.verdict == Verdict.LEAK and _ran_as_asked(run):
+    # A cache beside a leak is not blamed for want of the censuses that would show its guard.
+    untried = any(each.lately and each.may_drain and not _was_tried(each) for each in seen.owners)
+    if seen.memory.verdict == Verdict.LEAK and _ran_as_asked(run) and not untried:
         return Stop(Ending.DECIDED)
     if _wants_a_census(run, seen):
         return Probe(CENSUS)

@@ -14,6 +14,7 @@ from leakcheck.process.poller import OutOfTime
 from leakcheck.runtimes.runtime import CENSUS
 
 STEP_SHARE = {"run": 0.25, "step": 0.5}  # of the budget, for the first two cycles
+RUN_OUT = {"held": "memory", "fds": "descriptors", "ram_files": "room for RAM-backed files"}
 
 
 class Runner:
@@ -48,9 +49,8 @@ class Runner:
                 "safety_stop", f"Stopped at the safety stop of {stop} (--max-memory)."
             )
         else:
-            session.writer.note(
-                "resource_limit", f"Stopped at the limit on {full or 'a resource'}."
-            )
+            what = RUN_OUT.get(full, full or "room")
+            session.writer.note("resource_limit", f"Stopped early, to leave the machine {what}.")
 
     def reach_verdict(self) -> Ending:
         session, soaking = self._session, self._mode == "soak"

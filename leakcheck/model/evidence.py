@@ -39,6 +39,7 @@ class Holding:
     delay: float | None = None  # seconds, until a pending timer frees what comes in
     due: float | None = None  # when a timer next runs the code that evicts from it
     bound_by: str = ""  # where the size or the timer is set
+    timer_adds: bool = False  # only code that a timer runs adds to it
     follows: str = ""  # the holder whose entries keep its own alive, as in a weak dictionary
     guards: tuple[Guard, ...] = ()
     fds: float = 0.0

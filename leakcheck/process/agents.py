@@ -41,6 +41,8 @@ class AgentSocket:
         if python:
             paths = [str(AGENT / "startup"), os.environ.get("PYTHONPATH")]
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+            # uWSGI forks its workers without telling Python, unless it is asked to.
+            environment |= {"UWSGI_ENABLE_THREADS": "1", "UWSGI_PY_CALL_UWSGI_FORK_HOOKS": "1"}
         return environment
 
     def _accept(self, _events: int) -> None:

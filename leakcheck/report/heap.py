@@ -31,6 +31,7 @@ def place(site: Site) -> str:
 def _per(pace: float, by_the_clock: bool, unit: str = "B") -> str:
     amount = pace * (HOUR if by_the_clock else 1)
     spelt = format_size(amount) if unit == "B" else f"{format_number(amount)} {unit}"
+    spelt = {"1 entries": "1 entry", "1 blocks": "1 block"}.get(spelt, spelt)
     return f"{spelt}/{'hour' if by_the_clock else 'job'}"
 
 

@@ -18,7 +18,7 @@ GAUGES = {
 }
 TERMS = {"warm-up": "a warm-up", "step": "a step", "cycle": "a cycle", "load": "the load"}
 SENTENCES = {
-    Why.STEADY_RISE: "The floor of {gauge} rose {amount} over {window}, and is not slowing.",
+    Why.STEADY_RISE: "The floor of {gauge} rose by {amount} over {window}, and is not slowing.",
     Why.IN_EVERY_LIFE: "Restarts divide it into {lives:,} lives, and that holds in {alike:,}.",
     Why.FOLLOWS_THE_CLOCK: "It follows the clock, not the jobs: look for a timer or a thread.",
     Why.OUTSIDE_THE_COUNTERS: "It is outside the counted heap: raw mmap, another allocator, a child"

@@ -70,7 +70,7 @@ def _leak_headline(leak: Leak) -> str:
         return f"{handles} per {_per(leak.amount)} are never released"
     rate = _rate(Rate(None, leak.bytes.per_hour) if leak.driver == "time" else leak.bytes, " per ")
     if leak.evidence == "held":
-        return f"{leak.owners[0].latest.path} keeps {rate}"
+        return f"{rate} is kept by {leak.owners[0].latest.path}"
     return f"{rate} is {'lost' if leak.evidence == 'lost' else 'never freed'}"
 
 

@@ -1,4 +1,4 @@
-"""One job for each kind of memory behaviour, with its known answer. Standard library only."""
+"""One job for each kind of memory behaviour, with its known answer."""
 
 import asyncio
 import collections
@@ -64,7 +64,7 @@ async def healthy_async():
     await asyncio.sleep(0)
 
 
-@kind("leak", bytes_per_job=1040)
+@kind("leak", bytes_per_job=1040, holder="kinds.kept", evidence="held")
 def python_leak():
     kept.append(b"%0999d" % work())
     time.sleep(0.001)
@@ -197,7 +197,7 @@ def lru_too_large_to_fill():
     time.sleep(0.001)
 
 
-recent = collections.OrderedDict()
+recent, memo, slots = collections.OrderedDict(), {}, {}
 
 
 @kind("cache", ceiling=10_000 * 1200)
@@ -211,7 +211,7 @@ def evicting_dict():
 
 @kind("cache", ceiling=20_000 * 1200)
 def finite_memo():
-    recent.setdefault(random.randrange(20_000), bytearray(1000))
+    memo.setdefault(random.randrange(20_000), bytearray(1000))
     work()
 
 
@@ -236,17 +236,20 @@ def entries_that_expire_slowly():
     expire_after(10)
 
 
+unsent = []
+
+
 @background
 def flushing():
     while True:
         time.sleep(15)
-        kept.clear()
+        unsent.clear()
 
 
 @kind("cache", "stable", "saturation")
 def flushed_by_a_slow_timer():
     flushing()
-    kept.append(bytearray(300))
+    unsent.append(bytearray(300))
     time.sleep(0.005)
 
 
@@ -282,7 +285,7 @@ def a_deque_for_each_user():
     time.sleep(0.005)
 
 
-batch = []
+batch, rows = [], []
 
 
 @kind("leak", bytes_per_job=130)
@@ -298,9 +301,142 @@ def beside_a_flushed_batch():
 @kind("cache", "stable")
 def flushed_batch():
     with lock:
-        kept.append(bytearray(200))
-        if len(kept) >= 30_000:
-            kept.clear()
+        rows.append(bytearray(200))
+        if len(rows) >= 30_000:
+            rows.clear()
+    work()
+
+
+capped = collections.OrderedDict()
+
+
+@kind("cache", ceiling=200_000 * 680, holder="kinds.capped")
+def capped_far_away():
+    time.sleep(0.005)
+    with lock:
+        capped[next(numbers)] = bytes(500)
+        if len(capped) > 200_000:
+            capped.popitem(last=False)
+
+
+class Budgeted:
+    def __init__(self, most):
+        self.most, self.used, self.bodies = most, 0, {}
+
+    def put(self, key, body):
+        self.bodies[key] = body
+        self.used += len(body)
+        while self.used > self.most:
+            self.used -= len(self.bodies.pop(next(iter(self.bodies))))
+
+
+responses = Budgeted(512 * 2**20)
+
+
+@kind("cache", ceiling=1.06 * 512 * 2**20, holder="kinds.responses.bodies")
+def byte_budget():
+    time.sleep(0.005)
+    with lock:
+        responses.put(next(numbers), bytes(random.randrange(1000, 3000)))
+
+
+@kind("cache", holder="kinds.expiring")
+def five_minute_expiry():
+    expire_after(300)
+    time.sleep(0.02)
+
+
+@once
+def django_cache():
+    from django.core.cache.backends.locmem import LocMemCache
+
+    return LocMemCache("pages", {"OPTIONS": {"MAX_ENTRIES": 1_000_000}})
+
+
+@kind("cache")
+def django_local_memory():
+    django_cache().set(f"page/{next(numbers)}", "x" * 300)
+    time.sleep(0.005)
+
+
+connections = set()
+
+
+class Connection:
+    def __init__(self):
+        self.buffer = bytearray(2000)
+
+
+@kind("cache")
+async def kept_alive_by_a_timer():
+    connections.add(connection := Connection())
+    asyncio.get_running_loop().call_later(65, connections.discard, connection)
+    await asyncio.sleep(0.02)
+
+
+tokens = {}
+
+
+def read_token(key):
+    if key in tokens and tokens[key][0] < time.monotonic() - 5:
+        del tokens[key]
+    return tokens.get(key)
+
+
+@kind("leak", holder="kinds.tokens")
+def expiry_on_read_alone():
+    if not read_token(key := next(numbers)):
+        tokens[key] = time.monotonic(), bytes(300)
+    time.sleep(0.005)
+
+
+documents, by_title = collections.OrderedDict(), {}
+
+
+@kind("leak", holder="kinds.by_title")
+def index_that_eviction_forgets():
+    time.sleep(0.005)
+    with lock:
+        documents[number := next(numbers)] = bytes(1000)
+        by_title[f"title {number}"] = number
+        if len(documents) > 500:
+            documents.popitem(last=False)
+
+
+in_progress = {}
+
+
+@kind("leak", holder="kinds.in_progress")
+def removal_on_success_alone():
+    in_progress[number := next(numbers)] = bytes(1000)
+    time.sleep(0.005)
+    if number % 10 == 0:
+        raise TimeoutError
+    del in_progress[number]
+
+
+@kind("leak", bytes_per_job=72, holder="kinds.kept")
+def beside_expiring_entries():
+    expire_after(2)
+    kept.append(b"%025d" % next(numbers))
+
+
+@kind("leak", evidence="lost")
+def reference_never_released():
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(Connection()))
+    time.sleep(0.001)
+
+
+@background
+def refreshing():
+    while True:
+        time.sleep(4)
+        kept.append(bytes(2**20) + b"!")
+
+
+@kind("leak", bytes_per_hour=2**20 * 900)
+def on_a_slow_timer():
+    refreshing()
     work()
 
 
@@ -322,7 +458,7 @@ def cyclic_garbage():
 @kind("cache", "stable")
 def fragmentation():
     blocks = [bytearray(random.randrange(600, 20_000)) for _ in range(10)]
-    recent[random.randrange(2000)] = blocks[5]
+    slots[random.randrange(2000)] = blocks[5]
 
 
 @kind("saturation", bytes_per_concurrent_job=4 * 2**20)
@@ -349,10 +485,10 @@ def draining_backlog():
 
 
 def pool_of(size):
-    slots = threading.Semaphore(size)
+    free = threading.Semaphore(size)
 
     def job():
-        with slots:
+        with free:
             time.sleep(0.015)
 
     job.__name__ = f"pool_of_{size}"
@@ -377,9 +513,14 @@ def faults(truth, result):
         **leak,
         "ceiling": (result["cache"] or {}).get("bytes"),
     }
-    for key in truth.keys() & measured.keys() - {"resource"}:
+    for key in truth.keys() & measured.keys() - {"resource", "evidence"}:
         if abs(measured[key] / truth[key] - 1) > 0.25:
             found.append(f"{key} is {measured[key]:.4g}, not {truth[key]:.4g}")
+    holders = [each["path"] for each in (leak or result["cache"] or {}).get("holders", ())]
+    if truth.get("holder") not in (None, *holders[:1]):
+        found.append(f"the holders are {holders}")
+    if truth.get("evidence") not in (None, leak.get("evidence")):
+        found.append(f"the evidence is {leak.get('evidence')}")
     if "knee" in truth and abs((result["capacity"]["knee"] or 0) - truth["knee"]) > 1:
         found.append(f"knee is {result['capacity']['knee']}")
     return found

@@ -1,5 +1,6 @@
 """Leaks whose guilty line is marked with the job's name."""
 
+import asyncio
 import collections
 import ctypes
 import functools
@@ -30,14 +31,9 @@ def beside_a_full_cache():
     time.sleep(0.02)
 
 
-def in_a_list():
-    history.append(f"{next(numbers):0500}")  # in_a_list
-    time.sleep(0.001)
-
-
 def in_a_closure():
-    payload = bytearray(2000)  # in_a_closure
-    callbacks.append(lambda: payload)
+    payload = bytearray(2000)
+    callbacks.append(lambda: payload)  # in_a_closure
     time.sleep(0.001)
 
 
@@ -48,11 +44,11 @@ def in_a_handler():
 
 @functools.cache
 def render(number):
-    return bytearray(1000)  # in_an_lru_cache
+    return bytearray(1000)
 
 
 def in_an_lru_cache():
-    render(next(numbers))
+    render(next(numbers))  # in_an_lru_cache
     time.sleep(0.001)
 
 
@@ -80,3 +76,13 @@ def of_threads():
         target=threading.Event().wait, name="poller", daemon=True
     ).start()  # of_threads
     time.sleep(0.02)
+
+
+async def heartbeat():
+    while True:
+        await asyncio.sleep(3600)
+
+
+async def in_a_pending_task():
+    await asyncio.create_task(asyncio.sleep(0.005))
+    asyncio.create_task(heartbeat())  # noqa: RUF006  # in_a_pending_task

@@ -121,7 +121,7 @@ class Holders:
         handle, timer = sorted(handles, key=lambda each: each[1].due)[len(handles) * 3 // 4]
         if timer.place not in self._endless:
             self._endless[timer.place] = timers.sleeps_in_a_loop(handle)
-        what = {"path": f"pending {'tasks' if timers.loop_of_task(handle) else 'timers'}"}
+        what = {"path": f"pending {'tasks' if timers.task_of(handle) else 'timers'}"}
         if self._endless[timer.place]:
             return what | {"trimming": "nothing"}
         return what | {"delay": max(0, timer.due - monotonic()), "bound_by": timer.place}
@@ -180,6 +180,7 @@ class Holders:
         sweeps = [timer for timer in due if timer.functions & trims.evictors]
         if sweeps:
             found |= {"due": min(sweeps).due, "bound_by": min(sweeps).place}
+        found["timer_adds"] = any(trims.adders and trims.adders <= each.functions for each in due)
         inside_a_cache = any(
             type(e.value) is LRU_CACHE and e.value.cache_info().maxsize for e in step.upwards()
         )
@@ -216,8 +217,7 @@ class Holders:
         if not (step := self._finder.find(way[-1:], way).get(way[-1])):
             return int
         if path == "pending tasks":  # the line that matters makes the task, and not its timer
-            loop = next(filter(None, map(timers.loop_of_task, _newest(step.value))), None)
-            return lambda: len(sys.modules["asyncio"].all_tasks(loop))
+            return timers.counter_of_tasks(_newest(step.value))
         return lambda: entries_of(step.value) or 0
 
     def close(self) -> None:

@@ -2,7 +2,8 @@
 
 import ast
 import sys
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, CoroutineType, FrameType
 from typing import Any, NamedTuple
 
@@ -38,8 +39,10 @@ def _frames_of(coroutine: Any) -> Iterator[FrameType]:
         coroutine = coroutine.cr_await
 
 
-def _task_woken_by(handle: Any) -> Any:
-    for argument in referents(*(e for e in referents(handle) if type(e) is tuple)):
+def task_of(handle: Any) -> Any:
+    """The one that it will wake."""
+    inside = referents(handle) if _is_handle(handle) else []
+    for argument in referents(*(each for each in inside if type(each) is tuple)):
         if type(argument).__name__ == "Future":
             for callback, _ in argument._callbacks or ():
                 if hasattr(task := getattr(callback, "__self__", None), "get_coro"):
@@ -56,7 +59,7 @@ def timer_of(value: Any) -> Timer | None:
     if type(value) is getattr(sys.modules.get("threading"), "Timer", None):
         callback, due = value.function, monotonic() + value.interval
     elif _is_handle(value) and not value.cancelled():
-        if frames := list(_frames_of(task.get_coro())) if (task := _task_woken_by(value)) else []:
+        if frames := list(_frames_of(task.get_coro())) if (task := task_of(value)) else []:
             nearest = min(frames, key=lambda frame: distance(frame.f_code.co_filename))
             return Timer(value.when(), _named(f.f_code for f in frames), _place(nearest))
         callback, due = _callback_of(value), value.when()
@@ -68,7 +71,7 @@ def timer_of(value: Any) -> Timer | None:
 
 def sleeps_in_a_loop(handle: Any) -> bool:
     """Such a task's timer ends nothing, as it will only set another."""
-    task = _task_woken_by(handle) if _is_handle(handle) else None
+    task = task_of(handle)
     for frame in _frames_of(task.get_coro()) if task else ():
         for node in ast.walk(ast.parse(source_of(frame.f_code.co_filename))):
             if isinstance(node, ast.While) and node.lineno <= frame.f_lineno <= (
@@ -78,9 +81,16 @@ def sleeps_in_a_loop(handle: Any) -> bool:
     return False
 
 
-def loop_of_task(handle: Any) -> Any:
-    task = _task_woken_by(handle) if _is_handle(handle) else None
-    return task and task.get_loop()
+def counter_of_tasks(handles: list[Any]) -> Callable[[], int]:
+    """Counts the tasks that run the coroutine which most of those handles will wake."""
+
+    def code_of(task: Any) -> object:
+        return getattr(task.get_coro(), "cr_code", None)
+
+    if not (tasks := list(filter(None, map(task_of, handles)))):
+        return int
+    loop, code = tasks[0].get_loop(), Counter(map(code_of, tasks)).most_common(1)[0][0]
+    return lambda: sum(code_of(each) is code for each in sys.modules["asyncio"].all_tasks(loop))
 
 
 def _stack(frame: FrameType | None) -> list[FrameType]:

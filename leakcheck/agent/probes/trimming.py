@@ -6,7 +6,7 @@ It goes by names, so it errs towards finding a removal, which only makes the run
 import ast
 import builtins
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 EVICTING = {"popitem", "popleft", "clear", "cache_clear", "heappop", "heappushpop", "heapreplace"}
@@ -18,6 +18,7 @@ HARMLESS = {*dir(builtins), *ADDING, "insort", "bisect", "heapify", "islice", "c
 ORDERING = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq)
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 LOOPS = (ast.For, ast.AsyncFor, ast.While)
+OF_IDENTITY = ("isinstance", "id", "type")
 CALLS_AWAY = 4
 Spot = tuple[str, int, int, str]  # a node's file, line, column and kind
 
@@ -91,6 +92,30 @@ class Function:
                 if isinstance(earlier, ast.If) and isinstance(earlier.body[-1], leaves):
                     yield earlier.test
 
+    def ranks(self, test: ast.AST) -> bool:
+        """Whether it may depend on a size or an age."""
+        return any(
+            isinstance(each, ast.Lt | ast.LtE | ast.Gt | ast.GtE | ast.Mod)
+            or (isinstance(each, ast.Call) and tail(each.func) not in ("", *OF_IDENTITY))
+            for each in ast.walk(test)
+        )
+
+    def _looks_for_an_argument(self, test: ast.AST) -> bool:
+        given = set(self.parameters) - {"self", "cls"}
+        return (
+            isinstance(test, ast.Compare)
+            and isinstance(test.ops[0], ast.Eq | ast.Is)
+            and any(isinstance(e, ast.Name) and e.id in given for e in self.origins(test))
+        )
+
+    def sifts(self, site: ast.AST) -> bool:
+        """Whether an assignment only leaves out entries for what they are, as dead references."""
+        value = getattr(self.above[site], "value", None)
+        filters = [test for each in getattr(value, "generators", ()) for test in each.ifs]
+        tests = [*filters, *self.tests_around(site)]
+        by_identity = (any(isinstance(n, ast.Is | ast.IsNot) for n in ast.walk(t)) for t in filters)
+        return bool(filters) and all(by_identity) and not any(map(self.ranks, tests))
+
     def chooses(self, key: ast.AST | None, site: ast.AST) -> bool:
         """Whether a removal picks its own victim, and is not just asked for an entry by name."""
         if key is None or isinstance(key, ast.Slice | ast.UnaryOp):
@@ -98,6 +123,8 @@ class Function:
         if isinstance(key, ast.Constant):
             return isinstance(key.value, int)
         tests = list(self.tests_around(site))
+        if tests and self._looks_for_an_argument(tests[0]) and not any(map(self.ranks, tests)):
+            return False
         repeats = any(
             isinstance(self.above[test], ast.While) and not isinstance(test, ast.Constant)
             for test in tests
@@ -145,6 +172,7 @@ class Trims:
     # Each file and function, with those that call them, and the names that nothing here calls.
     evictors: set[tuple[str, str]] = field(default_factory=set)
     unused: set[str] = field(default_factory=set)
+    adders: set[tuple[str, str]] = field(default_factory=set)
     by_key: bool = False
     keyed: bool = False  # it is added to only where something is missing
     wraps: bool = False  # its keys may come round again
@@ -219,6 +247,7 @@ class Reader:
 
     def _addition(self, function: Function, site: ast.AST, key: ast.AST | None) -> None:
         tests = list(function.tests_around(site))
+        self.trims.adders.add((function.file, function.name))
         self._guard(function, tests, 0)
         operators = (each for test in tests for each in ast.walk(test))
         self.trims.keyed |= any(isinstance(each, ast.In | ast.NotIn | ast.Is) for each in operators)
@@ -288,7 +317,7 @@ class Reader:
                     and not extends
                     and function.name not in ("__init__", "__setstate__", "__post_init__")
                 ):
-                    self._removal(function, node, evicts=True)
+                    self._removal(function, node, evicts=not function.sifts(node))
 
     def _indirect(self, function: Function) -> None:
         ours = {"", "self", "cls", "super", *self._names.owners, *self._names.classes}
@@ -312,8 +341,16 @@ class Reader:
                     )
                     self._removal(function, node, evicts)
 
+    def _aliases(self) -> Iterator[str]:
+        """The attributes under which objects keep it."""
+        for function in (each for each in self._functions if each.name == "__init__"):
+            for node in function.above:
+                if isinstance(node, ast.Assign) and self._is_it(function, node.value):
+                    yield from (t.attr for t in node.targets if isinstance(t, ast.Attribute))
+
     def read(self) -> Trims:
         self._called: set[str] = set()
+        self._names = replace(self._names, own=self._names.own.union(self._aliases()))
         for _ in range(2):  # again, for the functions that it was passed to
             for function in self._functions:
                 self._direct(function)

@@ -74,14 +74,26 @@ def _rise(judged: GaugeVerdict, over: GaugeVerdict) -> float:
     return float(np.diff(np.interp(ends, judged.readings.clock, judged.readings.values))[0])
 
 
+def _suspects(evidence: Evidence) -> list[Owner]:
+    return [each for each in evidence.owners if each.nature == Nature.UNEXPLAINED and each.grows]
+
+
+def _blamed(proved: Sequence[Owner], evidence: Evidence) -> tuple[Owner, ...]:
+    """Beside a leak that is proved, a holder with a guard has the benefit of the doubt."""
+    others = (each for each in _suspects(evidence) if not (proved and each.latest.guards))
+    return tuple(sorted((*proved, *others), key=lambda owner: -owner.bytes_per_second))
+
+
 def _memory_rates(
     rising: Sequence[GaugeVerdict], proved: Sequence[Owner], evidence: Evidence
 ) -> list[Rate]:
     memory = [v for v in rising if v.readings.gauge.resource == "memory"]
     in_use, resident = [v for v in memory if v.readings.gauge.in_use], evidence.resident
     # The curve has more readings than the censuses, but a noisy neighbour can spoil it.
-    if proved and not (in_use and all(map(_is_sharp, in_use))):
-        owned = _total(owners_rate(owner, evidence) for owner in proved)
+    blamed = _blamed(proved, evidence)
+    beside_a_cache = any(each not in blamed for each in _suspects(evidence))
+    if proved and (beside_a_cache or not (in_use and all(map(_is_sharp, in_use)))):
+        owned = _total(owners_rate(owner, evidence) for owner in blamed)
         return [owned, owned.times(1 - SAME_PACE), owned.times(1 + SAME_PACE)]
     # What reaches the limit is what is resident, and an allocation need not be.
     if resident and in_use and _is_sharp(resident):
@@ -115,12 +127,11 @@ def _leak(rising: Sequence[GaugeVerdict], proved: Sequence[Owner], evidence: Evi
         for name, pace in paces.items()
         if pace.per_hour and name in evidence.headroom and not leak.recycled
     ]
-    suspects = [o for o in evidence.owners if o.nature == Nature.UNEXPLAINED and o.grows]
     return replace(
         leak,
         seconds_to_limit=min(times_left, default=None),
         evidence=str(proved[0].nature) if proved else "trend",
-        owners=tuple(sorted((*proved, *suspects), key=lambda owner: -owner.bytes_per_second)),
+        owners=_blamed(proved, evidence),
     )
 
 
@@ -243,10 +254,8 @@ def conclude(verdicts: Sequence[GaugeVerdict], evidence: Evidence, policy: Polic
         reasons += [because(Why.FOLLOWS_THE_CLOCK)] * (leak.driver == "time")
         return replace(found, verdict=Verdict.LEAK, reasons=tuple(reasons), leak=leak, rising=True)
     if not shown.passes:
-        gauge = shown.readings.gauge
-        named = (replace(each, values={"gauge": gauge, **each.values}) for each in shown.reasons)
-        return replace(found, reasons=(*named, *evidence.doubts))
-    suspects = [o for o in evidence.owners if o.nature == Nature.UNEXPLAINED and o.lately]
+        return replace(found, reasons=(*shown.reasons, *evidence.doubts))
+    suspects = [owner for owner in _suspects(evidence) if owner.lately]
     if doubts := (
         *evidence.doubts,
         *(

@@ -125,7 +125,8 @@ def decide(life: Life, growth: Growth | None, policy: Policy) -> GaugeVerdict:
     readings, gauge = life.readings, life.readings.gauge
 
     def doubt(*reasons: Reason, rising: bool = True) -> GaugeVerdict:
-        return GaugeVerdict(life, growth, Verdict.INCONCLUSIVE, reasons, rising)
+        named = (Reason(each.why, each.values | {"gauge": gauge}) for each in reasons)
+        return GaugeVerdict(life, growth, Verdict.INCONCLUSIVE, tuple(named), rising)
 
     if not growth:
         return doubt(because(Why.TOO_FEW_READINGS, count=len(life.floor)), rising=False)
