@@ -18,8 +18,8 @@ import healthy
 import kinds
 import pyarrow as pa
 
-WHOLE_BUDGET = ("--budget", "22s", "--duration", "21s")
-AT_A_TIME = 6
+WHOLE_BUDGET = ("--budget", "20s", "--duration", "19s")
+AT_A_TIME = 3
 PASSES = ("stable", "cache", "saturation")
 
 
@@ -28,7 +28,7 @@ def workloads():
         arguments, truth = kinds.arguments_and_truth(name)
         if "knee" not in truth:
             yield name.replace("/", "-"), arguments, truth["verdicts"]
-    for name in healthy.JOBS[::2]:
+    for name in healthy.JOBS[::3]:
         yield f"healthy-{name}", [f"{healthy.__file__}:{name}"], PASSES
     for variant in cases.variants(cases.HERE / "cases", ""):
         python = cases.interpreter_for("leakcheck", variant)

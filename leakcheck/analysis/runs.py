@@ -60,7 +60,8 @@ def look(run: Run, ending: Ending | None) -> Look:
     readings, profile = RunReadings(run, owners), run.profile
     every = list(readings)
     at_limit = ending == Ending.LIMIT
-    policy = Policy(profile.gates.max_leak, profile.cache_bound, final, at_limit, len(every))
+    moving = sum(np.ptp(each.values) > each.gauge.tolerance for each in every if len(each))
+    policy = Policy(profile.gates.max_leak, profile.cache_bound, final, at_limit, max(1, moving))
     verdicts = [judge_readings(each, policy)[0] for each in every]
     # A process that came and went says nothing, and the tree as a whole has to.
     verdicts = [

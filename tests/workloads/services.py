@@ -18,7 +18,7 @@ SERVERS = {
     "gevent-preload": f"{GUNICORN} -w 2 -k gevent --preload",
     "recycled": f"{GUNICORN} -w 2 --max-requests 1000",
     "uwsgi": f"{Path(sys.executable).with_name('uwsgi')} --http-socket 127.0.0.1:PORT --master"
-    f" --processes 2 --die-on-term --disable-logging -H {sys.prefix} --chdir {HERE} -w flask_app:app",
+    f" --processes 2 --die-on-term --disable-logging --chdir {HERE} -w flask_app:app",
     "fastapi": UVICORN,
     "uvicorn-workers": f"{UVICORN} --workers 2",
     "node": f"node {HERE / 'node_app.js'} PORT",

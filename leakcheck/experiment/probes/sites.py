@@ -117,8 +117,11 @@ def find_sites(recorder: Recorder, concurrency: int, memory: Memory) -> None:
     rate = leak.pace if leak else sum(owner.pace for owner in owners)
     gauge, in_bytes = (leak.gauge, leak.resource == "memory") if leak else ("live", True)
     ways: dict[tuple[str, bool], dict[Runtime, Tracing]] = {}
-    for runtime in list(recorder.target.runtimes) if rate > 0 else ():
-        for tracing in runtime.tracings(gauge, [owner.latest for owner in owners]):
+    holders = [owner.latest for owner in owners]
+    offers = {runtime: runtime.tracings(gauge, holders) for runtime in recorder.target.runtimes}
+    # A process that has the holders offers more ways than its master does, and better ones.
+    for runtime in sorted(offers, key=lambda each: -len(offers[each])) if rate > 0 else ():
+        for tracing in offers[runtime]:
             if leak or tracing.counts == Counts.ENTRIES:
                 ways.setdefault((tracing.method, tracing.into_libraries), {})[runtime] = tracing
     sites: list[Site] = []
