@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from rich.console import Console, Group
+from rich.console import Group
 
 from leakcheck.agent.clock import monotonic
 from leakcheck.analysis import compare as comparing
@@ -160,10 +160,7 @@ class Diagnosis:
         return terminal.render(self.result, self.own_words())
 
     def __repr__(self) -> str:
-        console = Console(width=100, color_system=None, force_jupyter=False)
-        with console.capture() as captured:
-            console.print(self)
-        return "\n".join(line.rstrip() for line in captured.get().splitlines())
+        return terminal.as_text(self.__rich__())
 
 
 class Interrupted(KeyboardInterrupt):

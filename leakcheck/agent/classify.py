@@ -29,6 +29,18 @@ BY_PLAYWRIGHT_MESSAGE = (
         "SELECTOR",
     ),
 )
+BY_WORDS = {
+    name: "|".join((*BY_NAME[name], more))
+    for name, more in {
+        "resource": r"out of memory|\boom\b|too many|rate limit|EMFILE|ENOMEM|ENOSPC|stalled",
+        "auth": "forbidden|denied|credential",
+        "network": "timed out|ECONN|ETIMEDOUT|ENOTFOUND|EPIPE|socket|fetch failed",
+        "validation": "invalid|required|malformed",
+    }.items()
+}
+KIND = re.compile(r"\bE[A-Z]{4,}\b(?<!ERROR)|\b[A-Z][A-Za-z]*(?:Error|Exception|Exceeded)\b")
+STATUS = re.compile(r"(?i)(?:^|http |status(?: code)?:? |error:? )([45]\d\d)\b")
+LONGEST_TEXT = 500
 
 
 @functools.lru_cache(maxsize=256)
@@ -63,3 +75,17 @@ def classify(error: BaseException) -> tuple[str, str]:
             if found := pattern.search(str(error)):
                 return code or found[1], category
     return kind.__name__, _by_name(kind)
+
+
+def classify_text(text: str) -> tuple[str, str]:
+    """For an error that is only known by its words. Its code has none of their data."""
+    head = text.strip()[:LONGEST_TEXT]
+    last = text.strip().rpartition("\n")[2] if head.startswith("Traceback") else head
+    kind = KIND.search(last)
+    if status := STATUS.search(last.partition("\n")[0]):
+        return f"HTTP {status[1]}", BY_STATUS.get(int(status[1]), "unknown")
+    for pattern, category, code in BY_PLAYWRIGHT_MESSAGE:
+        if found := pattern.search(last):
+            return code or found[1], category
+    matching = (name for name, words in BY_WORDS.items() if re.search(words, last, re.IGNORECASE))
+    return kind[0] if kind else "", next(matching, "unknown")

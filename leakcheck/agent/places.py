@@ -9,6 +9,7 @@ from types import FrameType
 Place = tuple[str, int]
 AGENT, STANDARD_LIBRARY = os.path.dirname(__file__), os.path.dirname(os.__file__)
 CALLS_THE_JOB = (os.path.join(AGENT, "driver.py"), os.path.join(AGENT, "browser.py"))
+CALLS_A_TEST = re.compile(r"/(?:_pytest|pluggy|leakcheck/pytest_plugin)/")
 OWN, LIBRARY, STANDARD, INSTRUMENT = range(4)
 
 SHORTEST_SECRET = 4
@@ -29,6 +30,8 @@ def without_strings(line: str) -> str:
 def distance(file: str) -> int:
     if file.startswith(AGENT) or file.endswith("tracemalloc.py"):
         return INSTRUMENT
+    if CALLS_A_TEST.search(file):
+        return STANDARD
     if "-packages" + os.sep in file:
         return LIBRARY
     generated = file.startswith("<") and not file.startswith(("<ipython", "<stdin", "<python"))
@@ -41,6 +44,9 @@ def blame(stack: Iterable[Place]) -> Place | None:
     places = []
     for place in stack:
         if place[0].endswith(CALLS_THE_JOB):
+            break
+        if CALLS_A_TEST.search(place[0]):
+            places = [each for each in places if distance(each[0]) < STANDARD]
             break
         if distance(place[0]) == INSTRUMENT:
             return None

@@ -76,6 +76,7 @@ class Agent:
         self._sending = threading.Lock()
         self._browser: Browser | None = None
         self._teardown: Function = lambda: None
+        self._drained: Function = lambda: True
         self.events = EventLoop()
         self.driver: Driver | None = None
         self.listeners: dict[str, Function] = {}  # for messages that want no answer
@@ -110,6 +111,8 @@ class Agent:
             # Set-up runs where the jobs will, so that it can make their tasks and connections.
             made = on_loop() if inspect.iscoroutinefunction(job) else setup()
             state = (self.events.finish(made),)  # type: ignore[assignment]
+        if "drained" in functions:
+            self._drained = _with_state("--drained function", functions["drained"], state)
         if "teardown" in functions:
             self._teardown = _with_state("tear-down", functions["teardown"], state)
         return _with_state("job", job, state)
@@ -143,12 +146,20 @@ class Agent:
             "running_jobs": _running_jobs,
             "teardown": lambda: driver.on_first_worker(self.tear_down),
         }
-        if browser := self._browser:
+        self.listeners["ask_drained"] = lambda: driver.on_first_worker(self._say_if_drained)
+        if pages := self._browser.pages if self._browser else None:
             read, collect, finish = handlers["read"], handlers["collect"], self.events.finish
-            handlers["read"] = lambda: {**read(), **finish(browser.read())}
-            handlers["collect"] = lambda: finish(browser.collect()) or collect()
+            handlers["read"] = lambda: {**read(), **finish(pages.read())}
+            handlers["collect"] = lambda: (
+                finish(pages.post("HeapProfiler.collectGarbage")),
+                collect(),
+            )[1]
+            handlers["in_pages"] = lambda what, **arguments: finish(
+                getattr(pages, what)(**arguments)
+            )
         versions = {"target_python": sys.version.split()[0]}
-        self.send("ready", {"runtime": "cpython", "versions": versions})
+        runtime = "cpython with pages" if pages else "cpython"
+        self.send("ready", {"runtime": runtime, "versions": versions})
         try:
             for line in filter(bytes.strip, self._commands):
                 name, arguments = json.loads(line)
@@ -159,6 +170,12 @@ class Agent:
         finally:
             driver.stop()
             handlers["close"]()
+
+    def _say_if_drained(self) -> None:
+        try:
+            self.send("drained", {"value": bool(self.events.finish(self._drained()))})
+        except Exception as error:
+            self.send("drained", dict([_as_event(error)]))
 
     def tear_down(self) -> None:
         """It runs once, however often it is called."""

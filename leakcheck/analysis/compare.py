@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from leakcheck.analysis.capacity.steps import best_visits
 from leakcheck.analysis.jobs import delivery
 from leakcheck.analysis.judge import Result
+from leakcheck.model import fingerprint
 from leakcheck.model.errors import Exit
 from leakcheck.model.findings import Capacity, Memory, Verdict
 from leakcheck.model.reasons import Reason, Why, because
@@ -54,6 +55,8 @@ def _leak_changes(old: Memory, new: Memory, per: str) -> Iterator[Change]:
             worse = (
                 faster if timed else worse and after.interval[0].value > before.interval[1].value
             )
+        if before and after and before.owners and after.owners:
+            worse |= not any(fingerprint.same(after.fingerprint, name) for name, _ in before.parts)
         yield Change("leak", was, now, f"{'B' if resource == 'memory' else resource}/{per}", worse)
     if not (old.leak or new.leak):
         yield Change("leak", 0, 0, f"B/{per}", False)

@@ -31,6 +31,7 @@ def _worst_first(memory: Memory) -> tuple[bool, bool, int, float]:
 
 def judge_each(series: Sequence[Readings], profile: Profile) -> Ranked:
     policy = Policy(profile.gates.max_leak, profile.cache_bound, tests=len(series))
+    policy = replace(policy, accepted=profile.accepted)
     lives = [judge_readings(each, policy) for each in series]
     found = []
     for leading, (_, *others) in zip(

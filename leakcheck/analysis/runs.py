@@ -9,7 +9,7 @@ import numpy as np
 from leakcheck.analysis import gates
 from leakcheck.analysis.capacity.steps import find_capacity
 from leakcheck.analysis.jobs import delivery, lifecycle
-from leakcheck.analysis.memory.finding import Evidence, conclude
+from leakcheck.analysis.memory.finding import Evidence, conclude, with_the_known
 from leakcheck.analysis.memory.lives import judge_readings
 from leakcheck.analysis.memory.of_run import RunReadings, baseline_of
 from leakcheck.analysis.memory.owners import owners_of
@@ -54,14 +54,17 @@ def _doubts(run: Run, owners: tuple[Owner, ...]) -> Iterator[Reason]:
 def look(run: Run, ending: Ending | None) -> Look:
     """With no ending, the run goes on, and only the heap's evidence can prove a leak."""
     final, last = ending not in (None, Ending.INTERRUPTED), run.samples.iloc[-1]
-    pace = delivery.jobs_per_second(run.samples)
-    workers = int(run.samples["concurrency"].max()) or run.profile.workers
+    profile, pace = run.profile, delivery.jobs_per_second(run.samples)
+    workers = int(run.samples["concurrency"].max()) or profile.workers
     owners = owners_of(run.manifest.censuses, pace, workers, final and ending != Ending.DECIDED)
-    readings, profile = RunReadings(run, owners), run.profile
-    every = list(readings)
     at_limit = ending == Ending.LIMIT
+    policy = Policy(profile.gates.max_leak, profile.cache_bound, final, at_limit)
+    policy = replace(policy, accepted=profile.accepted, sites=run.manifest.sites)
+    evidence = with_the_known(Evidence(owners, jobs_per_second=pace), policy)
+    owners, readings = evidence.owners, RunReadings(run, evidence.owners)
+    every = list(readings)
     moving = sum(np.ptp(each.values) > each.gauge.tolerance for each in every if len(each))
-    policy = Policy(profile.gates.max_leak, profile.cache_bound, final, at_limit, max(1, moving))
+    policy = replace(policy, tests=max(1, int(moving)))
     verdicts = [judge_readings(each, policy)[0] for each in every]
     # A process that came and went says nothing, and the tree as a whole has to.
     verdicts = [
@@ -74,12 +77,11 @@ def look(run: Run, ending: Ending | None) -> Look:
         verdicts = [replace(v, driver="time") if v.driver == "unknown" else v for v in verdicts]
     used = {**last.to_dict(), "memory": last["rss"] + last["ram_files"]}
     doubts = tuple(_doubts(run, owners))
-    evidence = Evidence(
-        owners,
-        judge_readings(readings.resident, policy)[0] if final else None,
-        pace,
-        doubts,
-        {name: limit - used[name] for name, limit in run.manifest.limits.items()},
+    evidence = replace(
+        evidence,
+        resident=judge_readings(readings.resident, policy)[0] if final else None,
+        doubts=doubts,
+        headroom={name: limit - used[name] for name, limit in run.manifest.limits.items()},
     )
     memory = conclude(verdicts, evidence, policy)
     # A backlog is judged only once it has drained, and a trend only over enough jobs.

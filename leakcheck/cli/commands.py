@@ -25,6 +25,8 @@ MODES = {
 }
 TARGETS = """\b
   app.py:job, package.module:job    a function, plain or async
+  jobs.mjs:job                      a function that a Node module exports
+  feed.py:job -- COMMAND...         the function drives; the command, or --pid, is measured
   profile.toml, folder/             a profile, or each in a folder
   --url URL -- COMMAND...           a service to start
   --url URL --pid PID               a service that is running

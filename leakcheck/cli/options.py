@@ -10,11 +10,13 @@ Command = Callable[..., int]
 # Values stay text here: the profile checks them, the same way for every interface.
 SHARED_OPTIONS = (
     ("--pid", "PID", "A process that is already running. It is never signalled."),
+    ("--profile", "FILE", "Gates, cache bounds and known leaks for this target."),
     ("--budget", "TIME", "The most time to take.  [default: 60s; 300s for a service or browser]"),
     ("--cache-bound", "SIZE", "The growth that caches may explain, such as 64MiB."),
     ("--max-leak", "RATE", "The leak to tolerate, such as 1B/job or 5MiB/h."),
     ("--max-memory", "SIZE", "The safety stop.  [default: half of free memory]"),
     ("--keep-output", "", "Save the target's output and error messages, which may hold secrets."),
+    ("--keep-snapshots", "", "Save V8's last heap snapshots, which hold the target's data."),
     ("--out", "DIR", "A new folder for the run.  [default: under .leakcheck/]"),
 )
 PROMETHEUS_OPTIONS = (
@@ -30,6 +32,8 @@ LOAD_OPTIONS = (
     ("--python", "EXE", "The interpreter that runs the function.  [default: this one]"),
     ("--setup", "NAME", "A function to call once before the jobs."),
     ("--teardown", "NAME", "A function to call once after them."),
+    ("--drained", "NAME", "A function that is true once the command has done the jobs' work."),
+    ("--pprof", "PATH", "Where a Go service serves pprof, such as /debug/pprof."),
     ("--browser", "kept|fresh", "Give the job a Chromium page: its worker's own, or a new one."),
     ("--duration", "TIME", "The least time to take, for a long soak."),
     ("--concurrency", "N", "Jobs in flight in the soak.  [default: the top step; 8 without steps]"),

@@ -27,7 +27,6 @@ from leakcheck.process.context import Context
 from leakcheck.process.poller import OutOfTime
 from leakcheck.profile import Profile
 from leakcheck.recording.manifest import Manifest
-from leakcheck.recording.run import TRACES
 from leakcheck.recording.storage import RunWriter
 
 RUNS = Path(".leakcheck")
@@ -94,7 +93,7 @@ def _describe_instruments(session: Session) -> None:
     writer.update(
         machine=writer.manifest.machine | getattr(target.driver, "versions", {}),
         collected=collected,
-        probes=tuple({probe for runtime in target.runtimes for probe in runtime.probes}),
+        idle_cpu=session.driver.idle_cpu,
     )
     if not (tree := target.program.tree):
         return
@@ -102,7 +101,7 @@ def _describe_instruments(session: Session) -> None:
         writer.note(
             "no_collection",
             "No collection can be forced in this service, so it is judged from outside, at a"
-            " coarser resolution. `collect` in a profile can name a command or path that does.",
+            " coarser resolution. `jvm`, `pprof` or `collect` in a profile can change that.",
         )
     elif not session.limits.latest.live:
         writer.note("no_exact_counters", "With no exact counter here, RSS sets the resolution.")
@@ -175,7 +174,7 @@ def conduct(
     try:
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(context.close)
-            target = launch(context, profile, order.mode == "watch", order.folder / TRACES, hosted)
+            target = launch(context, profile, order.mode == "watch", order.folder, hosted)
             child, on_progress = target.program.child, on_progress or _telling(target)
             try:
                 if target.driver:

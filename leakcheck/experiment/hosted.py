@@ -22,7 +22,7 @@ from leakcheck.process.channels import Channels, open_channels
 from leakcheck.profile import Profile, name_of
 
 __tracebackhide__ = True  # from pytest's report of a job's failed assertion
-ROLES = {"job": "function", "setup": "setup", "teardown": "teardown"}
+ROLES = {"job": "function", "setup": "setup", "teardown": "teardown", "drained": "drained"}
 # With the caller's import path, which a virtual environment alone may not give.
 CONTROLLER = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer);"

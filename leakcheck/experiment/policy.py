@@ -13,7 +13,6 @@ from leakcheck.analysis.columns import column
 from leakcheck.analysis.jobs import delivery
 from leakcheck.analysis.memory.policy import (
     CENSUSES,
-    COUNTED,
     LEAST_READINGS,
     MOSTLY,
     PAUSE,
@@ -24,6 +23,7 @@ from leakcheck.analysis.memory.verdict import GaugeVerdict
 from leakcheck.analysis.runs import Look, least_jobs, look
 from leakcheck.model.evidence import Owner
 from leakcheck.model.findings import Verdict
+from leakcheck.model.readings import Readings
 from leakcheck.model.records import Ending, Phase
 from leakcheck.recording import Run
 from leakcheck.runtimes.runtime import CENSUS, TIMERS
@@ -93,27 +93,36 @@ def _is_quiet(judged: GaugeVerdict) -> bool:
     return bool(judged.growth and judged.growth.noise <= SHARPER * judged.readings.gauge.tolerance)
 
 
+def _late_swing(judged: GaugeVerdict) -> float:
+    values, work = judged.readings.values, judged.readings.exposure
+    if judged.readings.gauge.drift and judged.readings.excused is not None:
+        values = (values - judged.readings.excused).clip(values[0])
+    halfway = min(int(np.searchsorted(work, MOSTLY * work[-1])), len(work) - 2)
+    return float(np.ptp(values[halfway:]))
+
+
+def _moved_since(readings: Readings, time: float) -> bool:
+    moved = readings.values[-1] - np.interp(time, readings.clock, readings.values)
+    return bool(abs(moved) > readings.gauge.tolerance / CENSUSES)
+
+
 def _wants_a_census(run: Run, seen: Look) -> bool:
     samples, censuses, now = run.samples, run.manifest.censuses, run.samples["time"].iloc[-1]
     if CENSUS not in run.manifest.probes or (censuses and censuses[-1].time == now):
         return False
-    counted = [v for v in seen.gauges if v.readings.gauge.column == "live" and v.decides]
-    calm = all(v.passes and _is_quiet(v) for v in counted)
+    heaps = [v for v in seen.gauges if v.readings.gauge.may_be_cache and v.decides]
+    heaps = [v for v in heaps if v.readings.gauge.column != "ram_files"]
+    moving = [v for v in heaps if not (v.passes and _is_quiet(v))]
     if not censuses:
-        live, jobs = column(samples, "live"), column(samples, "jobs")
-        halfway = min(int(np.searchsorted(jobs, MOSTLY * jobs[-1])), len(jobs) - 2)
-        return not calm and bool(np.ptp(live[halfway:]) > COUNTED.tolerance)
+        return any(_late_swing(each) > each.readings.gauge.tolerance for each in moving)
     cost = censuses[-1].ended - censuses[-1].time
     if _time_left(run) < SHARPER * cost:
         return False
     if samples["rested"].iloc[-1] or any(owner.nature.is_explained for owner in seen.owners):
         return True  # the remainder is known only at a census
     if len(censuses) < EAGER_CENSUSES:
-        since = samples["live"][samples["time"] >= censuses[-1].time]
-        moved = abs(since.iloc[-1] - since.iloc[0] - sum(censuses[-1].own.values()))
-        return bool(moved > COUNTED.tolerance / CENSUSES and not calm) or any(
-            owner.lately for owner in seen.owners
-        )
+        moved = (_moved_since(each.readings, censuses[-1].time) for each in moving)
+        return any(moved) or any(owner.lately for owner in seen.owners)
     due = now > max(censuses[-1].time * (1 + CENSUS_SPACING), censuses[-1].time + cost / TAIL)
     return bool(due and seen.memory.rising)
 

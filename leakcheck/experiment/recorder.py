@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 
+from leakcheck.analysis.memory.policy import CENSUSES
 from leakcheck.experiment.target import Target
 from leakcheck.model.records import Checkpoint, Reading, Work
 from leakcheck.profile import Profile
@@ -23,6 +24,7 @@ class Recorder(ABC):
         self._latest: dict[int, Reading] = {}
         self._serving: frozenset[int] = frozenset()  # whose limits apply
         self._grown: set[int] = set()
+        self.failed_probes: set[str] = set()
 
     def clock(self) -> float:
         return time.monotonic() - self.began
@@ -30,14 +32,28 @@ class Recorder(ABC):
     def record(self, checkpoint: Checkpoint, readings: dict[int, Reading], work: Work) -> None:
         self.last, self._latest = checkpoint, readings
         self._first = {pid: self._first.get(pid, reading) for pid, reading in readings.items()}
-        runtimes = list(self.target.runtimes)
         limits = self.target.source.limits(
             min(self._serving & readings.keys(), default=self.target.program.pid)
         )
-        heaps = [limit for runtime in runtimes if (limit := runtime.heap_limit())]
-        self.writer.update(limits=limits | ({"live": min(heaps)} if heaps else {}))
+        self.writer.update(limits=limits | self._heap_limit(), probes=self._probes())
         self.writer.add_sample(checkpoint, total(readings.values()), work)
         self.writer.add_processes(checkpoint, readings, self.target.describe)
+
+    def _probes(self) -> tuple[str, ...]:
+        offered = {probe for runtime in self.target.runtimes for probe in runtime.probes}
+        return tuple(sorted(offered - self.failed_probes))
+
+    def _heap_limit(self) -> dict[str, float]:
+        """On all live bytes: what they come to when the first of the heaps is full."""
+        growth = {pid: now.live - self._first[pid].live for pid, now in self._latest.items()}
+        whole = max(1, sum(each for each in growth.values() if each > 0))
+        rooms = [
+            (limit - self._latest[pid].live)
+            * (whole / growth[pid] if growth[pid] > 0 else len(growth))
+            for pid, runtime in self.target.runtimes.items()
+            if pid in growth and (limit := runtime.heap_limit())
+        ]
+        return {"live": total(self._latest.values()).live + min(rooms)} if rooms else {}
 
     def may_have_grown(self, pid: int) -> bool:
         """A census spares a process, such as a server's master, that is as it began."""
@@ -45,6 +61,15 @@ class Recorder(ABC):
         if first and now and abs(now.held - first.held) > IDLE_BYTES:
             self._grown.add(pid)
         return pid in self._grown or len(self._latest) == 1
+
+    def suspect(self) -> str:
+        """Of the holders that gained at each of the last few censuses, the fastest."""
+        late = [
+            {each.path: each.gained for each in census.holdings if each.gained > IDLE_BYTES}
+            for census in self.writer.manifest.censuses[-CENSUSES:]
+        ]
+        steady = set.intersection(*map(set, late)) if len(late) == CENSUSES else set()
+        return max(steady, key=lambda path: late[-1][path], default="")
 
     @abstractmethod
     def time_left(self) -> float: ...

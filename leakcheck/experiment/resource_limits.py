@@ -34,7 +34,7 @@ class ResourceLimits:
 
     def _ceilings(self, limits: Mapping[str, float]) -> dict[str, float]:
         ceilings = {name: _used(self.baseline, name) + most for name, most in self._most.items()}
-        for name in limits.keys() & {"fds", "mappings", "threads", "ram_files"}:
+        for name in limits.keys() & {"fds", "mappings", "threads", "ram_files", "live"}:
             start = _used(self.baseline, name)
             ceilings[name] = min(
                 ceilings.get(name, math.inf), start + self._share * (limits[name] - start)

@@ -77,8 +77,8 @@ class Runner:
         try:
             if memory.leak and len(session.driver.routes) > 1:
                 routes.weigh_routes(session, self.soaker.concurrency, memory.leak, run)
-            if session.time_left() > 0 and (memory.leak or memory.cache):
-                sites.find_sites(session, self.soaker.concurrency, memory)
+            if session.time_left() > 0 and (grows := sites.what_grows(memory)):
+                sites.find_sites(session, self.soaker.concurrency, *grows)
         except OutOfTime:
             note("no_sites", "The budget ended during the search for the site.")
         except WorkloadError as error:

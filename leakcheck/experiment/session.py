@@ -72,7 +72,9 @@ class Session(Recorder):
             self._shown, monitor = now, self.monitor
             jobs, budget = self.jobs + self._totals.completed, self.profile.budget
             self._on_progress(
-                Progress(self._phase, monitor.workers, jobs, monitor.rss, now, budget)
+                Progress(
+                    self._phase, monitor.workers, jobs, monitor.rss, now, budget, self.suspect()
+                )
             )
 
     def _take(self, jobs: NDArray[np.void]) -> None:
@@ -112,7 +114,7 @@ class Session(Recorder):
         self.expected_by = self.clock() + self.read_seconds
         quiet = self.settler.settle(self.began + self._last_start, rest)
         self.read_seconds, self._garbage = quiet.read_seconds, max(self._garbage, quiet.garbage)
-        drain = 0 if self._restless else quiet.drain_seconds
+        drain = self.driver.drain_seconds + (0 if self._restless else quiet.drain_seconds)
         self.limits.observe(quiet.reading, self.writer.manifest.limits, jobs, drain)
         return quiet
 
@@ -142,7 +144,7 @@ class Session(Recorder):
         rest: bool = False,
         drain_seconds: float = DRAIN_SECONDS,
     ) -> Work:
-        self._phase, is_service = phase, bool(self.profile.target.url)
+        self._phase, is_service = phase, self.profile.target.is_service
         rate = None if phase == Phase.STEP else self.profile.load.rate
         jobs = jobs or self.limits.jobs(concurrency, drain_seconds)
         if phase != Phase.STEP and is_service:
@@ -150,7 +152,8 @@ class Session(Recorder):
         load = Load(concurrency, jobs, max(min(seconds, self.time_left()), 0.01), rate)
         began, cpu_before = self.clock(), self.monitor.cpu_seconds
         live_under_load = self._drive(load, self._take)
-        cpu = (self.monitor.cpu_seconds - cpu_before) / (self.clock() - began)
+        took = self.clock() - began
+        cpu = (self.monitor.cpu_seconds - cpu_before) / took
         self._account(load)
         quiet = self._settle(self.work.completed, rest)
         ended = self._restarts.observe(set(self.settler.by_process), self.jobs)
@@ -171,6 +174,7 @@ class Session(Recorder):
             restarts=ended * is_service,
             rested=rest,
             full=self.limits.full,
+            stretch_seconds=took,
         )
         self.record(checkpoint, self.settler.by_process, self.work)
         return self.work

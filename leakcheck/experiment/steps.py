@@ -18,7 +18,7 @@ class Stepper:
         self.cycles = 0
         self.top = session.profile.top_step
         self._session, self._end = session, session.clock() + seconds
-        shortest = SHORTEST_SERVICE_STEP if session.profile.target.url else SHORTEST_STEP
+        shortest = SHORTEST_SERVICE_STEP if session.profile.target.is_service else SHORTEST_STEP
         wanted = max(shortest, JOBS_PER_WORKER * session.work.p50)
         self._step_seconds = min(wanted, seconds / STEPS_IN_ALL)
         self._cycle_seconds = seconds / CYCLES * OVERRUN

@@ -4,21 +4,25 @@ import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from leakcheck.load import requests
 from leakcheck.load.driver import LoadDriver
 from leakcheck.load.endpoint import Endpoint
+from leakcheck.load.feed import Feed
 from leakcheck.load.function import FunctionDriver
 from leakcheck.load.http import HttpDriver
 from leakcheck.load.locust import LocustDriver
 from leakcheck.model.records import Notice
 from leakcheck.model.secrets import expand
-from leakcheck.process.agents import BOOT, AgentSocket
+from leakcheck.process.agents import BOOT, NODE_DRIVER, AgentSocket
 from leakcheck.process.channels import Channels, open_channels
 from leakcheck.process.context import Context
 from leakcheck.process.programs import Attached, Caller, Launched, Program
 from leakcheck.profile import Profile
-from leakcheck.runtimes.registry import Runtimes
+from leakcheck.recording.run import SNAPSHOTS, TRACES
+from leakcheck.runtimes.go import Pprof
+from leakcheck.runtimes.registry import Access, Runtimes
 from leakcheck.sampling.fleet import Fleet
 from leakcheck.sampling.prometheus import Prometheus
 from leakcheck.sampling.source import MemorySource
@@ -40,7 +44,9 @@ class Target:
             self.endpoint.await_ready()
         if self.driver:
             self.driver.await_ready()
-        if isinstance(self.driver, FunctionDriver) and self.driver.program is self.program:
+        # A Node function's process has the same agent as a Node service's, beside its driver.
+        own = isinstance(self.driver, FunctionDriver) and self.driver.program is self.program
+        if own and isinstance(self.driver, FunctionDriver) and self.driver.link.runtime != "node":
             self.context.agents[self.program.pid] = self.driver.link
 
     def require_alive(self) -> None:
@@ -51,7 +57,9 @@ class Target:
 
     def serving(self) -> set[int]:
         """The processes that take the load."""
-        return self.endpoint.serving() if self.endpoint else {self.program.pid}
+        if self.endpoint:
+            return self.endpoint.serving()
+        return self.source.pids() if isinstance(self.driver, Feed) else {self.program.pid}
 
     def collect(self) -> None:
         written = self.runtimes.collect()
@@ -63,45 +71,46 @@ class Target:
 
     def describe(self, pid: int) -> tuple[str, str, str]:
         """Its name, its role and its runtime."""
-        return *self.source.describe(pid), self.runtimes.of(pid).name
+        return *self.source.describe(pid), self.runtimes.name_of(pid)
 
 
 def _function_driver(
-    context: Context, profile: Profile, traces: Path, hosted: Channels | None
+    context: Context, profile: Profile, folder: Path, hosted: Channels | None
 ) -> FunctionDriver:
-    target, environment = profile.target, AgentSocket(context).environment(python=False)
+    target, environment = profile.target, AgentSocket(context).environment(service=False)
     roles = {"job": target.function, "setup": target.setup, "teardown": target.teardown}
+    roles["drained"] = target.drained
     order: dict[str, object] = {
         "functions": {
             "references": {} if hosted else {role: name for role, name in roles.items() if name},
             "path": [] if hosted else [os.getcwd(), *([] if target.python else sys.path)],
         },
-        "command": [expand(word) for word in target.command or ()],
+        "command": [] if target.is_fed else [expand(word) for word in target.command or ()],
         "browser": target.browser,
         "chromium": target.chromium,
-        "traces": str(traces.absolute()) if target.keep_output else None,
+        "traces": str((folder / TRACES).absolute()) if target.keep_output else None,
         "workers": profile.workers,
     }
+    kind = Feed if target.is_fed else FunctionDriver
     if hosted:
         mark = os.urandom(8).hex()
         shared = {name: environment[name] for name in ("LEAKCHECK_SOCKET", "NODE_OPTIONS")}
-        return FunctionDriver(
-            context, Caller(mark), hosted, order | {"environment": shared | {MARK: mark}}
-        )
+        return kind(context, Caller(mark), hosted, order | {"environment": shared | {MARK: mark}})
     ours, theirs = open_channels()
-    command = [target.python or sys.executable, str(BOOT), "serve", *map(str, theirs)]
-    folder = None if target.function else target.folder
-    program = Launched(context, command, environment, folder, grace=0, descriptors=theirs)
+    start = ["node", NODE_DRIVER] if target.in_node else [target.python or sys.executable, BOOT]
+    command = [*map(str, start), "serve", *map(str, theirs)]
+    where = None if target.function else target.folder
+    program = Launched(context, command, environment, where, grace=0, descriptors=theirs)
     for descriptor in theirs:
         os.close(descriptor)
-    return FunctionDriver(context, program, ours, order)
+    return kind(context, program, ours, order)
 
 
-def _program(context: Context, profile: Profile, with_agents: bool) -> Program:
+def _program(context: Context, profile: Profile) -> Program:
     target = profile.target
     if not target.command:
         return Attached(target.pid) if target.pid else Program()
-    environment = AgentSocket(context).environment(python=True) if with_agents else os.environ
+    environment = AgentSocket(context).environment(service=True)
     return Launched(context, [expand(word) for word in target.command], environment, target.folder)
 
 
@@ -116,20 +125,47 @@ def _fleet(context: Context, profile: Profile) -> Fleet:
     return fleet
 
 
+def _pprof(
+    profile: Profile, endpoint: Endpoint | None, program: Program, context: Context
+) -> Pprof | None:
+    """A `collect` that fetches the heap's profile gives its path too."""
+    where, collect = profile.target.pprof, profile.target.collect
+    if not where and isinstance(collect, str) and "/pprof/heap" in collect:
+        where = collect.partition("/heap")[0]
+    if not (where and program.tree):
+        return None
+    if not (where.startswith("/") and endpoint):
+        own = profile.target.model_copy(update={"url": where})
+        apart = profile.model_copy(update={"target": own, "request": []})
+        endpoint, where = Endpoint(apart, program, context.poller), urlsplit(expand(where)).path
+    return Pprof(
+        endpoint.serving, lambda page: endpoint.get(f"{where.rstrip('/')}/{page}", "pprof")
+    )
+
+
 def launch(
-    context: Context, profile: Profile, watching: bool, traces: Path, hosted: Channels | None
+    context: Context, profile: Profile, watching: bool, folder: Path, hosted: Channels | None
 ) -> Target:
     """`hosted` has the channels to a caller that runs the jobs itself."""
     url = profile.target.url
     driver: LoadDriver | None = LocustDriver(context, profile) if profile.target.locust else None
     routes = requests.routes(profile.request, url) if url else []
-    if url or watching:
-        program = _program(context, profile, with_agents=not watching)
-    else:
-        driver = _function_driver(context, profile, traces, hosted)
+    if profile.target.function or not (url or watching):
+        driver = _function_driver(context, profile, folder, hosted)
         program = driver.program
+    if profile.target.is_service or watching:
+        program = _program(context, profile)
+    if isinstance(driver, Feed):
+        driver.feed(program, can_be_asked=bool(profile.target.drained))
     source: MemorySource = program.tree or _fleet(context, profile)
     endpoint = Endpoint(profile, program, context.poller) if url and program.tree else None
     if endpoint and not driver:
         driver = HttpDriver(context, routes, endpoint)
-    return Target(context, program, source, Runtimes(context, source), driver, endpoint)
+    snapshots = folder / SNAPSHOTS if profile.target.keep_snapshots else None
+    access = Access(
+        watching,
+        bool(program.child) or profile.target.jvm,
+        _pprof(profile, endpoint, program, context),
+        snapshots,
+    )
+    return Target(context, program, source, Runtimes(context, source, access), driver, endpoint)

@@ -18,6 +18,8 @@ JobSink = Callable[[NDArray[np.void]], None]
 class LoadDriver(ABC):
     routes: Sequence[str] = ()  # the names in a mix of requests
     busy = 0.0  # the share of a core that driving the last stretch took, outside the tree
+    drain_seconds = 0.0  # that the target went on working for, after the last stretch's jobs
+    idle_cpu: float | None = None  # of a target whose work the jobs' success does not show
 
     @abstractmethod
     def await_ready(self) -> None:

@@ -64,6 +64,9 @@ class Endpoint:
         return None
 
     def serving(self) -> set[int]:
+        self.address = self.address or self.verify() or ""
+        if not self.address:
+            return set()
         return set(filter(None, sockets.listeners(self.address, self._port, self._tree.pids())))
 
     def _fetch(self, route: requests.Route, seconds: float) -> tuple[int, bytes]:

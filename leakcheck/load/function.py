@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from leakcheck.agent.classify import classify_text
 from leakcheck.load.driver import JOB, JobSink, LoadDriver
 from leakcheck.model.errors import UsageError, WorkloadError, suggest
 from leakcheck.model.records import JobError, Load, Notice
@@ -23,13 +24,6 @@ TEAR_DOWN_SECONDS = 10
 EXIT_SECONDS = 0.3  # for atexit handlers; freeing a large heap object by object is not awaited
 
 
-def _raise_any(news: dict[str, Any], what: str) -> None:
-    if wrong := news.get("bad_target"):
-        raise UsageError(wrong["message"] + suggest(wrong["word"], wrong["valid"]))
-    if "crashed" in news:
-        raise failure(what, news["crashed"])
-
-
 class FunctionDriver(LoadDriver):
     def __init__(
         self, context: Context, program: Program, channels: Channels, order: dict[str, object]
@@ -37,7 +31,7 @@ class FunctionDriver(LoadDriver):
         self.program, self._context, self._poller = program, context, context.poller
         self._sink: JobSink = lambda jobs: None
         self._partial = b""
-        self._idle = self.ready = False
+        self._idle = self.ready = self._sent = False
         self._errors: dict[int, dict[str, Any]] = {}
         for descriptor in channels:
             context.resources.callback(os.close, descriptor)
@@ -46,8 +40,15 @@ class FunctionDriver(LoadDriver):
         self.link = Link(channels.replies, channels.commands, self._poller)
         self.link.on_lost = self._lost
         self._poller.watch(self._jobs, self._on_jobs)
-        self.link.send(order)
+        self._order = order
         context.resources.callback(self._interrupt_a_hang)
+
+    @staticmethod
+    def _raise_any(news: dict[str, Any], what: str) -> None:
+        if wrong := news.get("bad_target"):
+            raise UsageError(wrong["message"] + suggest(wrong["word"], wrong["valid"]))
+        if "crashed" in news:
+            raise failure(what, news["crashed"])
 
     def _exited(self) -> bool:
         child = self.program.child
@@ -55,10 +56,12 @@ class FunctionDriver(LoadDriver):
 
     def await_ready(self) -> None:
         inbox = self.link.inbox
+        self._sent = True
+        self.link.send(self._order)
         self.program.await_start()
         self._poller.until(lambda: inbox or self._exited())
         self._poller.until(lambda: inbox or self.link.closed, EXIT_SECONDS)
-        _raise_any(inbox, "The target failed to load")
+        self._raise_any(inbox, "The target failed to load")
         self.ready = True
         self.require_alive()
         self.link.pid, self.link.runtime = self.program.pid, inbox["ready"]["runtime"]
@@ -89,12 +92,13 @@ class FunctionDriver(LoadDriver):
         if "done" in self.link.inbox and not select.select([self._jobs], [], [], 0)[0]:
             self._errors |= {int(n): error for n, error in self.link.inbox.pop("done").items()}
             self._idle = True
-            _raise_any(self.link.inbox.pop("stopped", {}), "A job ended the run")
+            self._raise_any(self.link.inbox.pop("stopped", {}), "A job ended the run")
         return self._idle
 
     def describe(self, outcome: int) -> tuple[JobError, str]:
         error = self._errors[outcome]
-        return JobError(error["code"], error["category"], error["message"]), error["words"]
+        category = error.get("category") or classify_text(error["words"])[1]
+        return JobError(error["code"], category, error["message"]), error["words"]
 
     def halt(self) -> None:
         self._deadline[0] = 0
@@ -108,7 +112,7 @@ class FunctionDriver(LoadDriver):
     def _interrupt_a_hang(self) -> None:
         """The caller's process cannot be ended, so it is given its thread back."""
         self.halt()
-        stuck = not (self._idle or self.link.inbox)
+        stuck = not (self._idle or self.link.inbox or not self._sent)
         if stuck and self.program.outlives_the_run and not self.program.has_ended():
             os.kill(self.program.pid, signal.SIGURG)
 

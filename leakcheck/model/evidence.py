@@ -31,6 +31,9 @@ class Holding:
     bytes: float  # that it keeps alive
     gained: float  # since the census before
     role: str = "main"  # of the processes
+    gauge: str = "live"  # that counts its bytes
+    at_rest: bool = True  # a heap that was at work names a leak's holder, and proves none
+    of_a_harness: bool = False  # it is pytest's or a plugin's
     entries: float | None = None
     lost: bool = False  # nothing points to it
     keyed: bool = False  # so that a key which recurs adds nothing
@@ -74,6 +77,7 @@ class Nature(StrEnum):
     BOUNDED = "bounded"
     TIMED = "timed"
     FOLLOWS = "follows"
+    KNOWN = "known"  # a leak that the user has accepted, at no more than its rate
 
     @property
     def leaks(self) -> bool:

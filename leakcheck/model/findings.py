@@ -46,7 +46,7 @@ class Rate:
 
 @dataclass(frozen=True)
 class Leak:
-    resource: str  # memory, fds, threads or processes
+    resource: str  # memory, or a kind of handle
     gauge: str  # the column of the samples that shows it
     amount: Rate  # in the resource's own unit
     bytes: Rate
@@ -58,6 +58,11 @@ class Leak:
     evidence: str = "trend"  # or lost, or held
     owners: tuple[Owner, ...] = ()  # largest first
     types: tuple[tuple[str, Rate, Rate], ...] = ()  # each name, count and bytes
+    parts: tuple[tuple[str, Rate], ...] = ()  # each fingerprint with its amount, largest first
+
+    @property
+    def fingerprint(self) -> str:
+        return self.parts[0][0]
 
     @property
     def pace(self) -> float:
@@ -126,7 +131,7 @@ class Memory:
     verdict: Verdict
     reasons: tuple[Reason, ...]
     leak: Leak | None = None
-    tolerated: Leak | None = None  # a leak under the tolerance
+    tolerated: Leak | None = None  # a leak that is known, or under the tolerance
     cache: Cache | None = None
     saturation: Saturation | None = None
     resolution: Rate | None = None  # the leak that could have gone unseen, in any memory in use

@@ -42,6 +42,7 @@ class Why(Enum):
     # Health.
     LEVEL = auto()
     TOLERATED = auto()
+    KNOWN = auto()
     ALL_BOUNDED = auto()
     # The work.
     FAULT = auto()
@@ -53,6 +54,7 @@ class Why(Enum):
     ALWAYS_FAILED = auto()
     ATTEMPTS_FAILED = auto()
     NO_TASK_RAN = auto()
+    DID_NO_WORK = auto()
     # Notes, whose names are their codes in JSON.
     JOBS_FAILED = auto()
     UNDELIVERED_LOAD = auto()

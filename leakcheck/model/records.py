@@ -45,6 +45,7 @@ class Counters:
     pages: int = 0
     contexts: int = 0
     playwright_objects: int = 0
+    goroutines: int = 0
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Reading:
     playwright_objects: int = 0
     browsers: int = 0
     ram_files: int = 0  # in memfd, shared memory and tmpfs
+    goroutines: int = 0
 
     @property
     def held(self) -> int:
@@ -113,6 +115,7 @@ class Checkpoint:
     restarts: int = 0  # processes of a service that ended since the last reading
     rested: bool = False  # after a long quiet
     full: str = ""  # the resource that has no room left
+    stretch_seconds: float = 0.0  # that `cpu` is over, with any wait for a worker to drain
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,7 @@ class Progress:
     rss: int
     seconds: float
     budget: float
+    suspect: str = ""  # the holder that has grown most so far
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ from leakcheck.process.context import Context
 from leakcheck.process.link import Link
 
 AGENT = Path(agent.__file__).parent
-BOOT = AGENT / "boot.py"
+BOOT, NODE_DRIVER = AGENT / "boot.py", AGENT / "node" / "serve.cjs"
+# So that it can be asked without a signal, and a full collection leaves no dead objects in place.
+FOR_A_JVM = "-XX:+StartAttachListener -XX:MarkSweepDeadRatio=0"
 LONGEST_SOCKET_FOLDER = 60  # a Unix socket's whole path has about 100 bytes
 
 
@@ -33,16 +35,19 @@ class AgentSocket:
         poller.selector.register(self._listener, selectors.EVENT_READ, self._accept)
         resources.callback(self._close)
 
-    def environment(self, *, python: bool) -> dict[str, str]:
-        """For a command whose Node processes, and perhaps Python ones, should start an agent."""
+    def environment(self, *, service: bool) -> dict[str, str]:
+        """Each Node process starts an agent. In a service, so does each of Python's."""
         environment = exact_counting_environment() | {"LEAKCHECK_SOCKET": self._path}
-        node = f'--require "{AGENT / "resident.cjs"}"'
+        node = f'--require "{AGENT / "node" / "resident.cjs"}"'
         environment["NODE_OPTIONS"] = f"{os.environ.get('NODE_OPTIONS', '')} {node}".strip()
-        if python:
+        if service:
             paths = [str(AGENT / "startup"), os.environ.get("PYTHONPATH")]
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
             # uWSGI forks its workers without telling Python, unless it is asked to.
             environment |= {"UWSGI_ENABLE_THREADS": "1", "UWSGI_PY_CALL_UWSGI_FORK_HOOKS": "1"}
+            environment["JAVA_TOOL_OPTIONS"] = (
+                f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} {FOR_A_JVM}"
+            )
         return environment
 
     def _accept(self, _events: int) -> None:

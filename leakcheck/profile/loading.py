@@ -13,8 +13,10 @@ from pydantic_core import ErrorDetails
 from leakcheck.model.errors import UsageError, suggest
 from leakcheck.model.secrets import expand
 from leakcheck.profile.schema import (
+    NODE_SUFFIXES,
     DocumentedCache,
     Gates,
+    KnownLeak,
     LoadPlan,
     Profile,
     Request,
@@ -29,8 +31,12 @@ SECTIONS: dict[str, type[Section]] = {
     "gates": Gates,
     "series": SeriesOptions,
 }
-LISTS: dict[str, type[Section]] = {"cache": DocumentedCache, "request": Request}
-MAY_HOLD_SECRETS = {"request", "url", "command", "collect", "prometheus"}
+LISTS: dict[str, type[Section]] = {
+    "cache": DocumentedCache,
+    "known_leak": KnownLeak,
+    "request": Request,
+}
+MAY_HOLD_SECRETS = {"request", "url", "command", "collect", "pprof", "prometheus"}
 SECTION_OF = {key: name for name, section in SECTIONS.items() for key in section.model_fields}
 
 
@@ -70,7 +76,7 @@ def with_options(
     """A checked profile; options that are not None replace the document's values."""
     merged = dict(document)
     for key in options:
-        if key not in SECTION_OF and key != "cache_bound":
+        if key not in SECTION_OF and key not in ("cache_bound", "known_leak"):
             raise UsageError(
                 f"Unknown option {key!r}.{suggest(key, [*SECTION_OF, 'cache_bound', 'out'])}"
             )
@@ -78,6 +84,8 @@ def with_options(
     for key, value in options.items():
         if key == "cache_bound":
             merged["cache"] = [{"name": "caches", "bound": value, "reason": "--cache-bound"}]
+        elif key == "known_leak":
+            merged[key] = value
         elif isinstance(section := merged.get(SECTION_OF[key], {}), dict):
             merged[SECTION_OF[key]] = {**section, key: value}
     try:
@@ -106,10 +114,10 @@ def _locate(reference: str, folder: Path) -> str:
             f"{reference!r} does not name a function. Write app.py:job, package.module:job,"
             " or the path of a profile.toml."
         )
-    if source.endswith(".py") or "/" in source:
+    if source.endswith((".py", *NODE_SUFFIXES)) or "/" in source:
         path = existing(folder / source)
-        if path.suffix != ".py" or not path.is_file():
-            raise UsageError(f"{path} is not a Python file.")
+        if path.suffix not in (".py", *NODE_SUFFIXES) or not path.is_file():
+            raise UsageError(f"{path} is not a Python or JavaScript file.")
         return f"{path.absolute()}:{name}"
     return reference
 
@@ -124,7 +132,9 @@ def _located(target: Target, folder: Path, options: Mapping[str, object]) -> Tar
             if not program:
                 raise UsageError(f"--python: {value} is not a program that can be run.")
             found[key] = str(program)
-        elif key in ("function", "setup", "teardown", "check") and isinstance(value, str):
+        elif key in ("function", "setup", "teardown", "check", "drained") and isinstance(
+            value, str
+        ):
             if key != "function" and ":" not in value and "function" in found:
                 value = f"{str(found['function']).rpartition(':')[0]}:{value}"
             found[key] = _locate(value, base)
@@ -159,7 +169,7 @@ def _check_prometheus(target: Target) -> None:
 def _check_kind(profile: Profile, watching: bool) -> None:
     """Whether the keys given make up one kind of target."""
     target, limit = profile.target, profile.gates.max_leak
-    sources = sum(map(bool, (target.function, target.command, target.pid, target.prometheus)))
+    sources = sum(map(bool, (target.command, target.pid, target.prometheus)))
     for_functions = target.setup or target.teardown or target.python or target.browser
     faults = (
         (
@@ -174,17 +184,36 @@ def _check_kind(profile: Profile, watching: bool) -> None:
             target.locust and (profile.request or profile.load.rate),
             "With --locust, the locustfile gives the requests: leave out [[request]] and --rate.",
         ),
+        (
+            target.in_node and (target.python or target.browser),
+            "--python and --browser are for Python functions. A Node job starts its own browser.",
+        ),
         (target.prometheus and target.collect, "collect needs a service on this machine."),
         (watching and (sources != 1 or target.function), "watch takes --pid PID, or -- COMMAND."),
         (
-            target.url and (target.function or not sources),
+            target.url and not sources,
             "--url needs its service: --pid PID, or -- COMMAND.",
         ),
-        (not sources, "There is no target. Give app.py:job, a profile, or --url URL -- COMMAND."),
-        (sources > 1, "Give only one of a function, a command, --pid and --prometheus."),
         (
-            target.pid and not (target.url or watching),
-            "--pid needs --url; or use `leakcheck watch`.",
+            not (sources or target.function),
+            "There is no target. Give app.py:job, a profile, or --url URL -- COMMAND.",
+        ),
+        (sources > 1, "Give only one of a command, --pid and --prometheus."),
+        (
+            target.function and (target.locust or profile.request),
+            "Give one source of load: a function, --locust or [[request]].",
+        ),
+        (
+            target.pid and not (target.is_service or watching),
+            "--pid needs --url, or a function that makes the load; or use `leakcheck watch`.",
+        ),
+        (
+            target.drained and not target.is_fed,
+            "--drained needs a function, and a command or --pid.",
+        ),
+        (
+            target.pprof and target.pprof.startswith("/") and not target.url,
+            "pprof needs a whole URL where there is no url.",
         ),
         (
             for_functions and not target.function,
@@ -207,22 +236,29 @@ def _check_kind(profile: Profile, watching: bool) -> None:
     _check_prometheus(target)
 
 
+def _with_profile(path: object, options: Mapping[str, object]) -> Profile:
+    document = _read(Path(str(path))) if path else {}
+    return with_options(document, options, f"{path}: " if path else "")
+
+
 def read_gates(path: str | Path | None, options: Mapping[str, object]) -> Profile:
     """A profile for judging a series or a job log, which needs no target."""
-    document = _read(Path(path)) if path else {}
-    profile = with_options(document, options, f"{path}: " if path else "")
+    profile = _with_profile(path, options)
     _check_prometheus(profile.target)
     return profile
 
 
 def build_profile(target: object, options: Mapping[str, object], watching: bool = False) -> Profile:
     """From a function, a reference to one, the path of a profile, or options alone."""
+    options = dict(options)
+    path = options.pop("profile", None)
     if isinstance(target, str | Path) and str(target).lower().endswith(".toml"):
-        path = Path(target)
-        profile, folder = with_options(_read(path), options, f"{path}: "), path.parent
-    else:
-        function = str(target) if isinstance(target, Path) else target
-        profile, folder = with_options({"target": {"function": function}}, options), Path()
+        if path:
+            raise UsageError("Give one profile: as the target, or with --profile.")
+        path = target
+    elif target is not None:
+        options["function"] = str(target) if isinstance(target, Path) else target
+    profile, folder = _with_profile(path, options), Path(str(path or "")).parent
     _check_kind(profile, watching)
     located = _located(profile.target, folder, options)
     return profile.model_copy(update={"name": profile.label, "target": located})

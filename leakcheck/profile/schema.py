@@ -29,6 +29,7 @@ TOP_STEP, TOP_BROWSER_STEP = 32, 4  # each browser worker has a page, at about 6
 SOAK_CONCURRENCY = 8  # enough for contention, and few enough for slow jobs to finish
 PASS_AFTER = 2.2  # seconds of level memory before an early pass: a timer of 2 s has fired
 MAX_WORKERS = 4096
+NODE_SUFFIXES = (".js", ".mjs", ".cjs")
 
 
 def _leak_rate(value: object) -> object:
@@ -73,6 +74,7 @@ class Target(Section):
     setup: Function | None = None
     teardown: Function | None = None
     check: Function | None = None
+    drained: Function | None = None
     python: Annotated[str, BeforeValidator(str)] | None = None
     browser: Literal["kept", "fresh"] | None = None
     chromium: str | None = None
@@ -81,7 +83,10 @@ class Target(Section):
     url: str | None = None
     pid: Annotated[Count, Field(ge=1, lt=2**31)] | None = None
     collect: UrlPath | Command | None = None
+    jvm: bool = False
+    pprof: Annotated[str, Field(pattern=r"^(/|https?://)\S*$")] | None = None
     keep_output: bool = False
+    keep_snapshots: bool = False
     ready_timeout: Seconds = 60.0
     prometheus: str | None = None
     query: str | None = None
@@ -89,6 +94,19 @@ class Target(Section):
     locust: str | None = None
     locust_workers: Workers = 2
     locust_master: Annotated[str, Field(pattern=r"^\S+:\d{1,5}$")] | None = None
+
+    @property
+    def is_fed(self) -> bool:
+        """Whether a function makes the load, and another program is measured."""
+        return bool(self.function and (self.command or self.pid))
+
+    @property
+    def in_node(self) -> bool:
+        return str(self.function).rpartition(":")[0].endswith(NODE_SUFFIXES)
+
+    @property
+    def is_service(self) -> bool:
+        return bool(self.url) or self.is_fed
 
     @property
     def label(self) -> str:
@@ -153,6 +171,12 @@ class DocumentedCache(Section):
     reason: str = Field(min_length=1)
 
 
+class KnownLeak(Section):
+    fingerprint: str = Field(pattern=r"^[0-9a-f]{10}(-[0-9a-f]{10})?$")
+    rate: Annotated[LeakRate, BeforeValidator(_leak_rate)]
+    reason: str = Field(min_length=1)
+
+
 class Gates(Section):
     max_leak: Annotated[LeakRate, BeforeValidator(_leak_rate)] | None = None
     max_peak_memory: Size | None = None
@@ -188,6 +212,7 @@ class Profile(Section):
     load: LoadPlan = LoadPlan()
     request: list[Request] = []
     cache: list[DocumentedCache] = []
+    known_leak: list[KnownLeak] = []
     gates: Gates = Gates()
     series: SeriesOptions = SeriesOptions()
     errors: dict[re.Pattern[str], ErrorClass] = {}
@@ -207,9 +232,13 @@ class Profile(Section):
         return sum(cache.bound for cache in self.cache) or None
 
     @property
+    def accepted(self) -> tuple[tuple[str, LeakRate], ...]:
+        return tuple((each.fingerprint, each.rate) for each in self.known_leak)
+
+    @property
     def budget(self) -> float:
         asked = (self.load.duration or 0) + self.load.warmup_seconds
-        usual = SERVICE_BUDGET if self.target.url or self.target.browser else FUNCTION_BUDGET
+        usual = SERVICE_BUDGET if self.target.is_service or self.target.browser else FUNCTION_BUDGET
         scrapes = SCRAPES_IN_A_RUN * self.target.scrape_interval * bool(self.target.prometheus)
         return self.load.budget or usual + asked + scrapes
 
@@ -245,7 +274,7 @@ class Profile(Section):
             *(target.command or ()),
             *(target.collect if isinstance(target.collect, list) else ()),
         ]
-        texts = [target.url, target.prometheus, str(target.collect), *commands]
+        texts = [target.url, target.pprof, target.prometheus, str(target.collect), *commands]
         found = [*secrets.in_pairs(os.environ), *secrets.in_command(commands)]
         for request in self.request:
             texts += [request.path, request.body, *request.headers.values()]

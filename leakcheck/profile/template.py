@@ -13,7 +13,7 @@ FUNCTION_KEYS = """\
 # python = ".venv/bin/python"
 """
 SERVICE_KEYS = """\
-# collect = ["jcmd", "{pid}", "GC.run"]  # for runtimes other than Python and Node
+# pprof = "/debug/pprof"   # for Go; Python, Node and a JVM need nothing
 
 # Without any [[request]], the url itself is fetched.
 # [[request]]
@@ -71,11 +71,11 @@ def command_line(mode: str, target: object, options: Mapping[str, object]) -> st
         *([name_of(target) if callable(target) else str(target)] if target else []),
     ]
     for key, given in options.items():
-        if given is not None and key not in ("command", "collect"):
+        if given is not None and key not in ("command", "collect", "known_leak"):
             option = f"--{key.replace('_', '-')}"
             for value in given if isinstance(given, list) else [given]:
                 text = name_of(value) if callable(value) else str(value)
-                shown = public_url(text) if key in ("url", "prometheus") else text
+                shown = public_url(text) if key in ("url", "pprof", "prometheus") else text
                 words += [option] if value is True else [option, shown]
     command = options.get("command")
     program = (

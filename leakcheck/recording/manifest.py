@@ -16,6 +16,7 @@ class Manifest:
     budget: float = 0.0
     launched: bool = False  # whether leakcheck started the target
     collected: bool = False  # whether a collection was forced before each reading
+    idle_cpu: float | None = None  # the cores that a program which a function feeds uses by itself
     probes: tuple[str, ...] = ()  # that the runtimes offer, and that have not failed
     censuses: tuple[Census, ...] = ()
     timers: dict[str, float] = field(default_factory=dict)  # when the program's own are due

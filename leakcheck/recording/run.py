@@ -10,7 +10,7 @@ from leakcheck.profile import Profile
 from leakcheck.recording.manifest import Manifest
 from leakcheck.recording.tables import read_table
 
-TRACES = "traces"
+TRACES, SNAPSHOTS = "traces", "snapshots"
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,13 @@ from leakcheck.report.heap import HANDLES, explained, place
 
 BOUND_MARGIN = 1.25  # a documented bound leaves room for the ceiling to vary between runs
 EXPERIMENT = "leakcheck run --url URL -- COMMAND"
+NEXT_COMMAND = {
+    "jvm": "For what holds those classes: `jcmd PID GC.heap_dump heap.hprof`.",
+    "jvm from outside": "For its classes, run with `jvm = true` under [target], or compare two of"
+    " `jcmd PID GC.class_histogram`.",
+    "go from outside": "For its stacks, import net/http/pprof and run with --pprof /debug/pprof.",
+    "node from outside": f"For its holder and line, let leakcheck start it: `{EXPERIMENT}`.",
+}
 LONGER_RUN = 4  # times this one: a plateau has to outlast the growth before it
 
 
@@ -87,6 +94,9 @@ def _after_leak(recording: Recording, leak: Leak) -> str:
         lead = f"Start at {holders[0].latest.path}."
     else:
         lead = f"Find what {what}" + (f": {1 - share:.0%} of it is unexplained." if sites else ".")
+    if isinstance(recording, Run) and not (sites or holders):
+        runtimes = recording.processes["runtime"].unique()
+        lead += "".join(f" {NEXT_COMMAND[each]}" for each in runtimes if each in NEXT_COMMAND)
     if isinstance(recording, MemorySeries):
         lead += f" `{EXPERIMENT}` can name the line."
     elif leak.evidence == "trend" and leak.resource == "memory" and isinstance(recording, Run):
@@ -106,4 +116,12 @@ def next_step(result: Result) -> str | None:
         return _after_doubt(result)
     if memory.cache:
         return _after_cache(memory.cache, result.findings)
-    return _after_saturation(memory.saturation) if memory.saturation else None
+    if memory.saturation:
+        return _after_saturation(memory.saturation)
+    runtimes = result.recording.processes["runtime"] if isinstance(result.recording, Run) else ()
+    unread = [NEXT_COMMAND[each] for each in sorted(set(runtimes)) if each.endswith("from outside")]
+    return (
+        " ".join(["Only RSS was read, and a leak can hide in a heap's room.", *unread])
+        if unread
+        else None
+    )

@@ -8,8 +8,9 @@ from leakcheck.model.findings import Leak
 from leakcheck.model.units import HOUR, format_number, format_size
 
 HANDLES = {"fds": "descriptors", "threads": "threads", "processes": "processes"}
+HANDLES |= {"contexts": "browser contexts", "pages": "pages", "goroutines": "goroutines"}
 CELL = re.compile(r"In ?\[\d+\]|cell \d+")
-LIBRARIES = re.compile(r"-packages/|/lib/python3\.\d+/")
+LIBRARIES = re.compile(r"-packages/|/lib/python3\.\d+/|/node_modules/|/pkg/mod/")
 SHOWN_TYPES = 4
 
 
@@ -75,7 +76,7 @@ def site_lines(site: Site, leak: Leak | None, by_the_clock: bool) -> str:
         (site.call, f"{site.call} takes a reference and never releases it"),
         (site.chain, f"held by {' → '.join(site.chain)}"),
         (site.inside, f"allocated in {short_path(site.inside)}"),
-        (site.native, f"native stack: {' ← '.join(site.native)}"),
+        (site.native, f"stack: {' ← '.join(site.native)}"),
         (site.opened, f"such as {site.opened}"),
         (site.method == "net change", "estimated; the `native` extra gives native stacks"),
     )

@@ -44,7 +44,7 @@ SENTENCES = {
     " both would.",
     Why.TOO_NOISY: "Memory is too noisy: a rise of {amount} could hide in it.",
     Why.TOO_COARSE: "It resolves only {size}/{per}, too coarse for --max-leak.",
-    Why.ACROSS_THE_TOLERANCE: "Its interval lies on both sides of --max-leak.",
+    Why.ACROSS_THE_TOLERANCE: "Its interval lies on both sides of the accepted rate.",
     Why.UNDER_THE_BOUND: "It is still under the documented bound of {bound}.",
     Why.CUT_SHORT: "The run ended before a cache would have had time to fill.",
     Why.INTERRUPTED: "Memory was level, but the run ended too soon to rule out a slow leak.",
@@ -60,7 +60,8 @@ SENTENCES = {
     Why.LEVEL_AT_THE_LIMIT: "It is level only at its memory limit, where a leak would be too.",
     Why.YOUNG: "It is young, and rises as {like} did before it levelled off.",
     Why.LEVEL: "The floor was level over {window}{apart}.",
-    Why.TOLERATED: "Memory grows, within --max-leak.",
+    Why.TOLERATED: "It grows within the rate that is accepted.",
+    Why.KNOWN: "It is a known leak, within its accepted rate, and the rest of the memory is level.",
     Why.ALL_BOUNDED: "Each holder that grows is bounded, and the rest of the memory is level.",
     Why.FAULT: "{message}",
     Why.NO_READING: "The run ended before its first reading.",
@@ -72,6 +73,8 @@ SENTENCES = {
     " not measured.",
     Why.ATTEMPTS_FAILED: "{failed:,} of the {finished:,} finished attempts failed.",
     Why.NO_TASK_RAN: "None of the locustfile's tasks ever ran.",
+    Why.DID_NO_WORK: "The measured processes used no more CPU under the jobs than when idle, so the"
+    " work did not reach them. Check the queue or the address that the job uses.",
     Why.JOBS_FAILED: "{failed:,} jobs ({rate:.1%}) failed, most often with {error}",
     Why.UNDELIVERED_LOAD: "{missed:,} of {due:,} arrivals ({rate:.0%}) never started, as every"
     " worker was busy. Lower --rate or raise --concurrency.",

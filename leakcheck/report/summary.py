@@ -72,6 +72,7 @@ def _leak(leak: Leak, recording: Recording) -> dict[str, Any]:
         "seconds_to_limit": leak.seconds_to_limit,
         "recycled": leak.recycled,
         "evidence": leak.evidence,
+        "fingerprint": leak.fingerprint,
         "holders": [_holder(owner) for owner in leak.owners if not owner.latest.lost],
         "types": [
             {

@@ -1,6 +1,6 @@
 """The result in a terminal."""
 
-from rich.console import Group
+from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
@@ -9,8 +9,10 @@ from leakcheck.model.errors import Exit
 from leakcheck.recording import Run
 from leakcheck.report import wording
 from leakcheck.report.advice import next_step
+from leakcheck.report.known import lines_to_accept
 
 COLOURS = {Exit.PASSED: "green", Exit.INCONCLUSIVE: "yellow"}
+IN_A_PROFILE = ("a profile", "known_leak")
 
 
 def plain(words: str, style: str = "") -> Text:
@@ -22,7 +24,8 @@ def banner(word: str, code: Exit) -> Text:
     return Text.assemble((f" {word.upper()} ", f"bold reverse {COLOURS.get(code, 'red')}"))
 
 
-def render(result: Result, own_words: str) -> Group:
+def render(result: Result, own_words: str, known_in: tuple[str, str] = IN_A_PROFILE) -> Group:
+    """`known_in` has the file in which a leak is accepted, and its table there."""
     recording, findings = result
     colour = COLOURS.get(findings.exit_code, "red")
     words = f" {recording.name}: {wording.headline(result)}"
@@ -36,6 +39,11 @@ def render(result: Result, own_words: str) -> Group:
         table.add_row("It said", plain(own_words))
     if advice := next_step(result):
         table.add_row("Next", plain(advice, "bold"))
+    if leak := findings.memory and findings.memory.leak:
+        lines = lines_to_accept(leak, known_in[1])
+        table.add_row(
+            "Known?", plain(f"To accept it for now, add to {known_in[0]}:\n{lines}", "dim")
+        )
     outcome = (
         "passed"
         if findings.exit_code == Exit.PASSED
@@ -49,3 +57,10 @@ def render(result: Result, own_words: str) -> Group:
         ),
     )
     return Group(title, table)
+
+
+def as_text(rendered: Group) -> str:
+    console = Console(width=100, color_system=None, force_jupyter=False)
+    with console.capture() as captured:
+        console.print(rendered)
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())

@@ -31,12 +31,14 @@ Line = tuple[str, str]
 
 
 def progress_line(now: Progress) -> str:
+    suspect = f"; {printable(now.suspect)} is growing" * bool(now.suspect)
     if now.phase == Phase.WATCH:
-        return f"watching: RSS {format_size(now.rss)} after {now.seconds:.0f} s; Ctrl-C judges it"
+        seen = f"RSS {format_size(now.rss)} after {now.seconds:.0f} s{suspect}"
+        return f"watching: {seen}; Ctrl-C judges it"
     load = f"{now.concurrency} in flight" if now.concurrency else "settling"
     return (
         f"{now.phase}: {now.jobs:,} jobs, RSS {format_size(now.rss)},"
-        f" {now.seconds:.0f} s of at most {format_duration(now.budget)}, {load}"
+        f" {now.seconds:.0f} s of at most {format_duration(now.budget)}, {load}{suspect}"
     )
 
 
@@ -69,9 +71,19 @@ def _leak_headline(leak: Leak) -> str:
         handles = f"{format_number(leak.amount.value)} {HANDLES[leak.resource]}"
         return f"{handles} per {_per(leak.amount)} are never released"
     rate = _rate(Rate(None, leak.bytes.per_hour) if leak.driver == "time" else leak.bytes, " per ")
-    if leak.evidence == "held":
+    if leak.evidence == "held" and leak.owners:
         return f"{rate} is kept by {leak.owners[0].latest.path}"
     return f"{rate} is {'lost' if leak.evidence == 'lost' else 'never freed'}"
+
+
+def culprit(result: Result) -> str:
+    """A leak in one line, with its place where it has no holder."""
+    recording, memory = result.recording, result.findings.memory
+    sites = recording.manifest.sites if isinstance(recording, Run) else ()
+    leak = memory and (memory.leak or memory.tolerated)
+    assert leak
+    where = f", from {sites[0].call or heap.place(sites[0])}" if sites else ""
+    return printable(_leak_headline(leak) + where)
 
 
 def headline(result: Result) -> str:
@@ -90,7 +102,7 @@ def headline(result: Result) -> str:
         levels = "will level" if cache.projected else "levels"
         return f"memory {levels} off {format_size(cache.bytes)} above its baseline"
     if memory.tolerated:
-        return f"memory grows by {_rate(memory.tolerated.bytes, ' per ')}, within the tolerance"
+        return f"{_leak_headline(memory.tolerated)}, which is within the tolerance"
     if memory.saturation:
         return "memory follows the load, and comes back"
     return f"no leak above {_rate(memory.resolution, ' per ')}"

@@ -30,6 +30,7 @@ class Counts(Enum):
     KEPT = auto()  # bytes or handles that are still there
     NET = auto()  # the change across each line, which includes what is freed later
     ENTRIES = auto()  # of the holder at the head of the site's chain
+    SHARES = auto()  # of all that has been kept since the run began
     CALLS = auto()  # that lose a reference
 
 
@@ -41,6 +42,7 @@ class Tracing:
     counts: Counts = Counts.KEPT
     one_at_a_time: bool = False
     warms_up: bool = False  # what it sees in the first jobs is no growth
+    needs_load: bool = True
     into_libraries: bool = False
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -49,6 +51,7 @@ class Runtime:
     """Slow calls give a function that waits for the result, so that processes work together."""
 
     name = "unknown"  # which also names its gauges, in the judge's policy
+    name_from_outside = "unknown"
     collects = False
     restless = False  # its memory is always falling somewhere, and that is no backlog
     probes: tuple[str, ...] = ()
@@ -89,13 +92,21 @@ class Runtime:
         """Removes whatever its probes left."""
 
 
+class FromOutside(Runtime):
+    """One whose heap sizes itself, and could be read if leakcheck had started it."""
+
+    def __init__(self, runtime: str) -> None:
+        self.name = self.name_from_outside = f"{runtime} from outside"
+
+
 class Browser(Runtime):
     """Chromium's processes and Playwright's driver, whose heaps are not the job's."""
 
     name, restless = "browser", True
 
-    def __init__(self, collect: Callable[[], Callable[[], Any]] | None) -> None:
-        self._collect = collect
+    def __init__(self, ask: Callable[[str], Callable[[], Any]] | None) -> None:
+        self._ask = ask
 
     def collect(self) -> Callable[[], list[str] | None]:
-        return self._collect() if self._collect else super().collect()
+        answer = self._ask("collect") if self._ask else super().collect()
+        return lambda: answer() and None

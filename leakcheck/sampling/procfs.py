@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -11,7 +12,6 @@ from leakcheck.model.records import Counters, Reading
 from leakcheck.model.units import KIB, MIB
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
-TICKS = os.sysconf("SC_CLK_TCK")
 THREAD_HEAP = 64 * MIB  # glibc aligns each thread arena's heaps to this
 FIELD = re.compile(rb"\n((?:Vm|Rss|Pss|Swap|Lazy|Anon|Threads)\w*):\s+(\d+)")
 PRIVATE_MAPPING = re.compile(
@@ -88,7 +88,15 @@ def glance(pid: int) -> tuple[int, float]:
     """Anonymous RSS and CPU seconds, at a few microseconds' cost."""
     stat = _stat(folder := f"/proc/{pid}")
     pages = _line(f"{folder_of(pid) if stat[0] == b'Z' else folder}/statm").split()
-    return (int(pages[1]) - int(pages[2])) * PAGE, (int(stat[11]) + int(stat[12])) / TICKS
+    return (int(pages[1]) - int(pages[2])) * PAGE, _cpu_seconds(pid)
+
+
+def _cpu_seconds(pid: int) -> float:
+    """On the process's own clock, as clock_getcpuclockid names it. `stat` has only whole ticks."""
+    try:
+        return time.clock_gettime(~pid << 3 | 2)
+    except OSError:
+        raise ProcessLookupError(pid) from None
 
 
 def written_bytes(pid: int) -> int:

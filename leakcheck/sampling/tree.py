@@ -167,4 +167,5 @@ class ProcessTree:
             pages=counters.pages,
             contexts=counters.contexts,
             playwright_objects=counters.playwright_objects,
+            goroutines=counters.goroutines,
         )

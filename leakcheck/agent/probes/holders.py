@@ -15,7 +15,7 @@ from ..objects import is_a, referents
 from . import timers
 from .code import read_code
 from .guards import Guards
-from .paths import CONTAINERS, Finder, Speller, Step, is_namespace, named_roots
+from .paths import CONTAINERS, Finder, Speller, Step, is_namespace, is_of_a_harness, named_roots
 from .trimming import Trims
 
 LRU_CACHE, LRU_LINK = type(functools.lru_cache(print)), "_lru_list_elem"
@@ -164,6 +164,8 @@ class Holders:
         }
         if found["is_ours"]:
             return found
+        if is_of_a_harness(step, self._job):
+            return found | {"of_a_harness": True}
         if any(is_a(each.value, WEAK) for each in islice(step.upwards(), 3)):
             weak = (each for each in referents(step.value)[-SAMPLE:] if is_a(each, weakref.ref))
             keys = [id(weakref.ref.__call__(each)) for each in weak]

@@ -12,6 +12,8 @@ from ..places import OWN, distance
 
 CONTAINERS = (dict, list, set, frozenset, tuple, deque)
 ANY_KEY = "[*]"  # keys are data, and are never shown
+# A job may have these: values to name holders by, and the modules of the harness that it runs in.
+ROOTS, HARNESS = "leakcheck_roots", "leakcheck_harness"
 MOST_SEARCHED = 300_000  # objects, where the way is not known
 MOST_OPENED = 20_000  # entries of a container that is searched
 
@@ -49,6 +51,7 @@ def named_roots(job: Any) -> list[Step]:
     """The job's own names, then the user's modules, then the rest."""
     state = [Step(each, None, "the set-up's result") for each in getattr(job, "args", ())[:1]]
     job = getattr(job, "func", job)
+    state += [Step(value, None, name) for name, value in namespace(job).get(ROOTS, {}).items()]
     owner = getattr(job, "__self__", job)
     state += [Step(owner, None, type(owner).__name__)] * (not is_a(owner, FunctionType))
     cells = getattr(job, "__closure__", None) or ()
@@ -127,6 +130,18 @@ def is_namespace(step: Step) -> bool:
     if not step.above:
         return "__name__" in step.value
     return type(step.above.value) not in CONTAINERS and namespace(step.above.value) is step.value
+
+
+def is_of_a_harness(step: Step, job: object) -> bool:
+    """By the nearest object or module that owns it, since a harness holds its tests' values too."""
+    modules = (
+        str(each.value["__name__"]) if not each.above and is_namespace(each) else kind.__module__
+        for each in step.upwards()
+        if (kind := type(each.value)).__module__ not in ("builtins", "collections", "functools")
+        or (not each.above and is_namespace(each))
+    )
+    nearest = next((name for name in modules if name != "weakref"), "")
+    return f"{nearest}.".startswith(namespace(job).get(HARNESS, ()))
 
 
 def _label(step: Step) -> str:

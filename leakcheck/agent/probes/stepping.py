@@ -49,6 +49,13 @@ class Stepper:
         self._after, self._depth = after, LIBRARY if into_libraries else OWN
         self._running: dict[int, Place | None] = {}
         self._active, self._previous = True, threading.gettrace()  # such as coverage's
+        # A hook sees only calls that begin after it, and a worker's own loop has begun.
+        for top in sys._current_frames().values():
+            frame: FrameType | None = top
+            while frame:
+                if distance(frame.f_code.co_filename) == OWN and not frame.f_trace:
+                    frame.f_trace = self._on_event
+                frame = frame.f_back
         hook_all_threads("trace", self._on_event)
 
     def stop(self) -> None:

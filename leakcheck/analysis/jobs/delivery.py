@@ -12,6 +12,8 @@ from leakcheck.recording import Run
 from leakcheck.recording.manifest import Manifest
 
 MOSTLY = 0.55  # a little over half, so that a job that fails every other time is still judged
+# A program that takes a job wakes for it, which costs this many seconds, beyond its idle use.
+LEAST_CPU, IDLE_MARGIN = 5e-6, 2
 UNDELIVERED_SHARE = 0.01  # less is the last arrivals of each stretch
 
 
@@ -60,6 +62,11 @@ def fault_of(manifest: Manifest) -> tuple[Reason, ...]:
     return (because(Why.FAULT, message=manifest.fault),) if manifest.fault else ()
 
 
+def _worked(rows: pd.DataFrame, idle_cpu: float) -> bool:
+    beyond_idle = ((rows["cpu"] - IDLE_MARGIN * idle_cpu) * rows["stretch_seconds"]).sum()
+    return bool(beyond_idle > LEAST_CPU * rows["completed"].sum())
+
+
 def why_unmeasured(samples: pd.DataFrame, manifest: Manifest) -> tuple[Reason, ...]:
     if manifest.fault:
         return fault_of(manifest)
@@ -81,6 +88,8 @@ def why_unmeasured(samples: pd.DataFrame, manifest: Manifest) -> tuple[Reason, .
     for each in manifest.exercised:
         if each.required and each.completed and each.failed == each.completed:
             return because(Why.ALWAYS_FAILED, **vars(each)), commonest
+    if manifest.idle_cpu is not None and not _worked(rows, manifest.idle_cpu):
+        return (because(Why.DID_NO_WORK),)
     tasks = [each.completed for each in manifest.exercised if each.kind == "task"]
     return (because(Why.NO_TASK_RAN),) if tasks and not any(tasks) else ()
 

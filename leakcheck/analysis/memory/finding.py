@@ -10,6 +10,7 @@ import numpy as np
 from leakcheck.analysis.memory.policy import (
     FINEST_RATE,
     MATERIAL,
+    MOSTLY,
     ORDINARY_SWING,
     SAME_PACE,
     SIGMAS,
@@ -18,10 +19,11 @@ from leakcheck.analysis.memory.policy import (
 )
 from leakcheck.analysis.memory.terms import Term
 from leakcheck.analysis.memory.verdict import GaugeVerdict
+from leakcheck.model import fingerprint
 from leakcheck.model.evidence import Nature, Owner
 from leakcheck.model.findings import Cache, Curve, Leak, Memory, Rate, Saturation, Verdict
 from leakcheck.model.reasons import Reason, Why, because
-from leakcheck.model.units import HOUR
+from leakcheck.model.units import HOUR, LeakRate
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,9 @@ def _memory_rates(
     beside_a_cache = any(each not in blamed for each in _suspects(evidence))
     if proved and (beside_a_cache or not (in_use and all(map(_is_sharp, in_use)))):
         owned = _total(owners_rate(owner, evidence) for owner in blamed)
-        return [owned, owned.times(1 - SAME_PACE), owned.times(1 + SAME_PACE)]
+        # Stale pointers can hide some of what is lost from a scan, and not from the curve.
+        if beside_a_cache or not in_use or _rates(in_use, evidence)[1].value < owned.value:
+            return [owned, owned.times(1 - SAME_PACE), owned.times(1 + SAME_PACE)]
     # What reaches the limit is what is resident, and an allocation need not be.
     if resident and in_use and _is_sharp(resident):
         share = sum(_rise(each, resident) for each in in_use) / _rise(resident, resident)
@@ -102,7 +106,38 @@ def _memory_rates(
     return _rates(in_use or memory[:1] or [*filter(None, [resident])], evidence) or [Rate(0, 0)] * 3
 
 
-def _leak(rising: Sequence[GaugeVerdict], proved: Sequence[Owner], evidence: Evidence) -> Leak:
+def _parts(leak: Leak, evidence: Evidence, policy: Policy) -> tuple[tuple[str, Rate], ...]:
+    """Its holders stand for it where they have most of it."""
+    timed, sites = leak.driver == "time", policy.sites
+    owned = [(o.latest, owners_rate(o, evidence, timed)) for o in leak.owners]
+    if leak.resource == "memory" and sum(r.value for _, r in owned) > MOSTLY * leak.bytes.value:
+        return tuple((fingerprint.of_holding(holding, sites), rate) for holding, rate in owned)
+    return ((fingerprint.of_gauge(leak.gauge, sites), leak.amount),)
+
+
+def with_the_known(evidence: Evidence, policy: Policy) -> Evidence:
+    """An accepted leak is set aside as a cache is, so that the rest is still judged."""
+
+    def is_known(owner: Owner) -> bool:
+        limit = policy.accepts(fingerprint.of_holding(owner.latest, policy.sites))
+        return bool(limit and not _exceeds(owners_rate(owner, evidence), limit, 1))
+
+    owners = (
+        replace(each, nature=Nature.KNOWN)
+        if not each.nature.is_explained and is_known(each)
+        else each
+        for each in evidence.owners
+    )
+    return replace(evidence, owners=tuple(owners))
+
+
+def _exceeds(rate: Rate, limit: LeakRate, margin: float) -> bool:
+    return ((rate.per_job if limit.per == "job" else rate.per_hour) or 0) > limit.bytes * margin
+
+
+def _leak(
+    rising: Sequence[GaugeVerdict], proved: Sequence[Owner], evidence: Evidence, policy: Policy
+) -> Leak:
     rate, low, high = _memory_rates(rising, proved, evidence)
     leak = Leak("memory", "live", rate, rate, (low, high))
     paces = {"memory": rate}
@@ -127,12 +162,13 @@ def _leak(rising: Sequence[GaugeVerdict], proved: Sequence[Owner], evidence: Evi
         for name, pace in paces.items()
         if pace.per_hour and name in evidence.headroom and not leak.recycled
     ]
-    return replace(
+    leak = replace(
         leak,
         seconds_to_limit=min(times_left, default=None),
-        evidence=str(proved[0].nature) if proved else "trend",
+        evidence=("lost" if proved[0].latest.lost else "held") if proved else "trend",
         owners=_blamed(proved, evidence),
     )
+    return replace(leak, parts=_parts(leak, evidence, policy))
 
 
 def _proved(evidence: Evidence, policy: Policy, under_the_bound: bool) -> list[Owner]:
@@ -141,8 +177,7 @@ def _proved(evidence: Evidence, policy: Policy, under_the_bound: bool) -> list[O
     owners = [o for o in owners if o.nature == Nature.LOST or not under_the_bound]
     if owners and (limit := policy.max_leak):
         rate = _total(owners_rate(owner, evidence) for owner in owners)
-        measured = (rate.per_job if limit.per == "job" else rate.per_hour) or 0
-        return owners if measured > limit.bytes * (1 + SAME_PACE) else []
+        return owners if _exceeds(rate, limit, 1 + SAME_PACE) else []
     return owners
 
 
@@ -154,7 +189,7 @@ def _cache(verdicts: Sequence[GaugeVerdict], evidence: Evidence, policy: Policy)
         # A cache's ceiling is the top of its saw, which only settled readings show.
         highest = max(judged.kept, late.max() - readings.values[0] if readings.settled else 0)
         workers = 0 if readings.load is None or not readings.settled else readings.load.max()
-        if highest > material * (1 + workers / 32) or not readings.settled:
+        if highest > material * (1 + workers / 32) + readings.gauge.own or not readings.settled:
             stays += max(
                 judged.kept, np.median(late) - readings.values[0] if readings.settled else 0
             )
@@ -203,13 +238,16 @@ def _passing(verdicts: Sequence[GaugeVerdict], evidence: Evidence, policy: Polic
     in_use = [v for v in verdicts if v.readings.gauge.in_use]
     leading = max(in_use, key=lambda v: (v.rising, v.readings.gauge.may_be_cache, v.kept))
     tolerated = [v for v in verdicts if v.rising]
+    known = [owner for owner in evidence.owners if owner.nature == Nature.KNOWN and owner.grows]
     cache = None if tolerated else _cache(verdicts, evidence, policy)
     saturation = _saturation(leading)
     bounded = any(owner.ceiling for owner in evidence.owners) and cache
     return Memory(
         Verdict.CACHE if cache else Verdict.SATURATION if saturation else Verdict.STABLE,
-        (because(Why.ALL_BOUNDED),) if bounded else leading.reasons,
-        tolerated=_leak(tolerated, (), evidence) if tolerated else None,
+        (because(Why.KNOWN if known else Why.ALL_BOUNDED),)
+        if known or bounded
+        else leading.reasons,
+        tolerated=_leak(tolerated, known, evidence, policy) if tolerated or known else None,
         cache=cache,
         saturation=saturation,
         resolution=_resolution(in_use, evidence, policy),
@@ -231,7 +269,8 @@ def conclude(verdicts: Sequence[GaugeVerdict], evidence: Evidence, policy: Polic
         if v.readings.gauge.may_be_cache
     )
     covered = bool(policy.cache_bound and grown <= policy.cache_bound and not policy.at_limit)
-    proved = _proved(evidence, policy, covered)
+    proved = [each for each in _proved(evidence, policy, covered) if each.latest.at_rest or leaking]
+    proved = proved if policy.final else [each for each in proved if each.latest.at_rest]
     shown = (
         rising
         or [v for v in deciding if not v.passes]
@@ -249,13 +288,13 @@ def conclude(verdicts: Sequence[GaugeVerdict], evidence: Evidence, policy: Polic
         if not (proved or policy.final):
             return replace(found, reasons=(*reasons, because(Why.CUT_SHORT)))
         counted = leaking or [v for v in rising if v.readings.gauge.column == "live" and v.growth]
-        leak = _leak(counted, proved, evidence)
+        leak = _leak(counted, proved, evidence, policy)
         reasons += [because(Why[leak.evidence.upper()])] if proved else []
         reasons += [because(Why.FOLLOWS_THE_CLOCK)] * (leak.driver == "time")
         return replace(found, verdict=Verdict.LEAK, reasons=tuple(reasons), leak=leak, rising=True)
     if not shown.passes:
         return replace(found, reasons=(*shown.reasons, *evidence.doubts))
-    suspects = [owner for owner in _suspects(evidence) if owner.lately]
+    suspects = [owner for owner in _suspects(evidence) if owner.lately and owner.latest.at_rest]
     if doubts := (
         *evidence.doubts,
         *(

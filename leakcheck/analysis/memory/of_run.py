@@ -21,7 +21,32 @@ from leakcheck.model.readings import Falls, Floats, Gauge, Indices, Readings
 from leakcheck.model.records import Phase
 from leakcheck.recording import Run
 
-COUNTS = ("rss", "live", "uncounted", "page_heap", "playwright_objects", "threads")
+COUNTS = (
+    "rss",
+    "live",
+    "uncounted",
+    "page_heap",
+    "playwright_objects",
+    "threads",
+    "contexts",
+    "pages",
+    "goroutines",
+)
+# Leaked handles hold memory too, and address space is only a symptom.
+CAUSES_FIRST = (
+    "contexts",
+    "pages",
+    "goroutines",
+    "processes",
+    "threads",
+    "fds",
+    "ram_files",
+    "page_heap",
+    "live",
+    "uncounted",
+    "unused",
+    "virtual",
+)
 
 
 def _after_start_up(samples: pd.DataFrame) -> int:
@@ -63,14 +88,14 @@ class RunReadings:
         )
         weighed = np.isin(time, [census.time for census in run.manifest.censuses])
         # While bounded owners are weighed, what is judged is the remainder at those readings.
-        self.by_remainder = bool(self._explained and weighed[self._rows[-1]])
+        self.by_remainder = bool(self._explained and (weighed[self._rows[-1]] or not run.has_jobs))
         if self.by_remainder:
             self._rows = np.union1d(self._rows[:1], self._rows[weighed[self._rows]])
 
-    def _weight(self, role: str | None = None) -> Floats:
+    def _weight(self, role: str | None = None, gauge: str | None = None) -> Floats:
         total = np.zeros(len(self._whole))
         for owner in self._explained if self.by_remainder else ():
-            if role is None or owner.latest.role in (role, ""):
+            if role is None or (owner.latest.role in (role, "") and owner.latest.gauge == gauge):
                 weights = [*owner.weights.values()]
                 total += np.interp(self._whole.clock, [*owner.weights], weights, left=min(weights))
         return total
@@ -79,11 +104,14 @@ class RunReadings:
     def resident(self) -> Readings:
         return replace(self._whole, values=self._whole.values - self._weight()).take(self._rows)
 
+    def _for_the_workers(self, gauge: Gauge) -> Gauge:
+        workers = float(self._run.samples["concurrency"].max())
+        return replace(gauge, leeway=gauge.leeway + gauge.per_worker * workers)
+
     def _of_the_tree(self) -> Iterator[Readings]:
         for gauge in OF_A_TREE:
             values, excused = column(self._run.samples, gauge.column), None
-            workers = float(self._run.samples["concurrency"].max())
-            gauge = replace(gauge, leeway=gauge.leeway + gauge.per_worker * workers)
+            gauge = self._for_the_workers(gauge)
             if gauge.column == "virtual":
                 excused = self._weight() / MOSTLY + gauge.per_thread * self._threads
             elif gauge.column == "fds" and self.by_remainder:
@@ -104,14 +132,18 @@ class RunReadings:
             values = (
                 counts["rss"] - np.maximum.accumulate(counts["live"]) - counts["uncounted"]
             ).clip(0)
-        if gauge.column == "live":
+        if gauge.column == "page_heap":
+            values = values - counts["in_pages"]
+        elif gauge.column == "live":
             values = values - weight - counts["own"]
-        elif counts["live"].any():
+        elif not counts["live"].any():
+            values, excused = values - weight, excused + TAIL * np.maximum.accumulate(weight)
+        elif gauge.resource == "memory":
             # Pages that were allocated earlier turn resident as they are touched.
             touched = np.minimum(values, max(0, values[self._rows[0]]))
             grown = np.maximum.accumulate(weight - weight[self._rows[0]]).clip(0)
             excused = excused + touched + SPILL * grown + grown.clip(max=MATERIAL)
-        return replace(whole, gauge=gauge, values=values, excused=excused)
+        return replace(whole, gauge=self._for_the_workers(gauge), values=values, excused=excused)
 
     def _of_processes(self) -> Iterator[Readings]:
         table = self._run.processes
@@ -125,7 +157,7 @@ class RunReadings:
         for rows in np.split(order, np.flatnonzero(np.diff(pids[order])) + 1) if len(order) else ():
             kinds.setdefault((runtimes[rows[-1]], roles[rows[-1]]), []).append(rows)
         for (runtime, role), members in kinds.items():
-            gauges, weight = OF_A_RUNTIME[runtime], self._weight(role)
+            gauges, weight = OF_A_RUNTIME[runtime], self._weight(role, "live")
             ended = [rows for rows in members if at[rows[-1]] < len(self._whole) - 1]
             # Workers that are replaced are judged by their lives, as their sum would stay level.
             replaced = ended and not any(gauge.drift for gauge in gauges)
@@ -139,6 +171,7 @@ class RunReadings:
                     at[rows[:-1] if any(rows is e for e in ended) else rows], self._rows
                 )
                 shared, sums["own"] = np.array([weight, self._probes_own(role)]) * (not replaced)
+                sums["in_pages"] = self._weight(role, "page_heap")
                 parts.append([self._gauge(gauge, sums, shared).take(seen) for gauge in gauges])
             alike = float(np.median(np.bincount(at[np.concatenate(members)]))) if replaced else 1
             for lives in zip(*parts, strict=True):
@@ -146,13 +179,8 @@ class RunReadings:
                     yield replace(_end_to_end(lives), name=role, copies=max(1, alike))
 
     def __iter__(self) -> Iterator[Readings]:
-        tree = [each.take(self._rows) for each in self._of_the_tree()]
-        # Handles come first, since leaked ones hold memory too. Address space is only a symptom.
-        return iter([*tree[:-1], *sorted(self._of_processes(), key=_rank), tree[-1]])
-
-
-def _rank(readings: Readings) -> int:
-    return ("page_heap", "live", "uncounted", "unused").index(readings.gauge.column)
+        every = [*(each.take(self._rows) for each in self._of_the_tree()), *self._of_processes()]
+        return iter(sorted(every, key=lambda each: CAUSES_FIRST.index(each.gauge.column)))
 
 
 def _end_to_end(lives: Sequence[Readings]) -> Readings:

@@ -211,6 +211,8 @@ def _owner(history: History, jobs_per_second: float | None, workers: int, final:
         lately=history.grows and latest.gained > 0 and history.keeps_its_pace(MOSTLY),
         wavers=history.wavers,
     )
+    if latest.of_a_harness:
+        return replace(owner, nature=Nature.FOLLOWS)
     if latest.lost:
         lost = history.grows and history.keeps_its_pace(MOSTLY)
         return replace(owner, nature=Nature.LOST) if lost else owner

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass, replace
 
+from leakcheck.model import fingerprint
+from leakcheck.model.evidence import Site
 from leakcheck.model.readings import Gauge
 from leakcheck.model.units import KIB, MIB, LeakRate
 
 # Gauges: the steady rise that is a leak, and the unsteady one that is ordinary.
 
 # A pool opens up to one for each job in flight, at a time of its choosing.
-HANDLES = tuple(
+PROCESSES, THREADS, FDS, CONTEXTS, PAGES, GOROUTINES = (
     Gauge(name, 5, 2, name, may_be_cache=False, per_worker=1)
-    for name in ("processes", "threads", "fds")
+    for name in ("processes", "threads", "fds", "contexts", "pages", "goroutines")
 )
 # Exact, but the interpreter's own tables resize now and then.
 COUNTED = Gauge("live", 8 * KIB, 64 * KIB, per_thread=12 * KIB)
@@ -19,7 +21,7 @@ FILES = replace(COUNTED, column="ram_files", tolerance=COUNTED.leeway, per_threa
 RESIDENT = Gauge("uncounted", 2 * MIB, 2 * MIB)
 UNCOUNTED = replace(RESIDENT, tolerance=256 * KIB)  # which leaves the allocators' heaps out
 # A compiler that runs beside the program adds its notes to the heap for minutes.
-MANAGED = Gauge("live", MIB, RESIDENT.leeway)
+MANAGED = Gauge("live", MIB, RESIDENT.leeway, own=4 * MIB)
 # Fragmentation, and a managed heap's own sizing, are large and slow.
 SELF_SIZED = Gauge("uncounted", 32 * MIB, 32 * MIB, may_be_cache=False)
 UNUSED = replace(SELF_SIZED, column="unused", in_use=False)
@@ -27,7 +29,10 @@ UNUSED = replace(SELF_SIZED, column="unused", in_use=False)
 ADDRESSES = Gauge("virtual", 512 * MIB, 512 * MIB, "memory", False, False, per_thread=72 * MIB)
 PLAYWRIGHT_DRIFT = 64 * KIB  # what its client, its driver and Chromium keep of a healthy job
 
-OF_A_TREE = (*HANDLES, FILES, ADDRESSES)
+# From outside, a heap that sizes itself may be all room, in which a leak does not show.
+ROOMY = replace(RESIDENT, may_be_cache=False, room=1)
+
+OF_A_TREE = (PROCESSES, THREADS, FDS, FILES, ADDRESSES)
 OF_A_RUNTIME = {
     "cpython": (COUNTED, UNCOUNTED, UNUSED),
     "playwright": (
@@ -37,6 +42,12 @@ OF_A_RUNTIME = {
     ),
     "browser": (replace(SELF_SIZED, drift=PLAYWRIGHT_DRIFT),),
     "node": (MANAGED, SELF_SIZED),
+    "node with playwright": (CONTEXTS, PAGES, replace(MANAGED, drift=PLAYWRIGHT_DRIFT), SELF_SIZED),
+    "jvm": (MANAGED, SELF_SIZED),
+    "go": (GOROUTINES, MANAGED, SELF_SIZED),
+    "node from outside": (ROOMY,),
+    "go from outside": (ROOMY,),
+    "jvm from outside": (replace(SELF_SIZED, room=ROOMY.room),),
     "unknown": (RESIDENT,),
 }
 
@@ -92,3 +103,12 @@ class Policy:
     final: bool = True  # only a run's last look may call a trend a leak
     at_limit: bool = False  # so that nothing that is allowed can excuse the growth
     tests: int = 1  # that share the false alarms
+    accepted: tuple[tuple[str, LeakRate], ...] = ()  # each known leak's fingerprint and rate
+    sites: tuple[Site, ...] = ()  # which complete a fingerprint
+
+    def accepts(self, name: str) -> LeakRate | None:
+        return next((rate for known, rate in self.accepted if fingerprint.same(known, name)), None)
+
+    def limit_on(self, gauge: Gauge) -> LeakRate | None:
+        known = self.accepts(fingerprint.of_gauge(gauge.column, self.sites))
+        return known or (self.max_leak if gauge.resource == "memory" else None)

@@ -72,9 +72,9 @@ class GaugeVerdict:
 
 
 def _allowed(judged: GaugeVerdict, policy: Policy) -> float:
-    """What `--max-leak` comes to over the window."""
-    readings, limit = judged.readings, policy.max_leak
-    if not limit or readings.gauge.resource != "memory" or policy.at_limit:
+    """What `--max-leak`, or a known leak's rate, comes to over the window."""
+    readings, limit = judged.readings, policy.limit_on(judged.readings.gauge)
+    if not limit or (policy.at_limit and limit is policy.max_leak):
         return -math.inf
     per_job = limit.per == "job"
     extent = judged.extent("jobs" if per_job else "time") or 0
@@ -163,7 +163,11 @@ def decide(life: Life, growth: Growth | None, policy: Policy) -> GaugeVerdict:
             rate = policy.max_leak.bytes * (hidden + room) / allowed
             return doubt(because(Why.TOO_COARSE, rate=rate, per=policy.max_leak.per), rising=False)
     # With no limit from the user, the resolution is what would have had to be added to fail.
-    hidden = hidden if allowed > 0 else max(hidden, tolerance - low, growth.lately(Term.BEND))
+    hidden = (
+        hidden
+        if policy.max_leak and allowed > 0
+        else max(hidden, tolerance - low, growth.lately(Term.BEND))
+    )
     apart = [name for kind, name in EXPLAINED_BY.items() if np.ptp(growth.parts[kind]) > leeway]
     level = because(Why.LEVEL, apart=apart, **extent)
     return GaugeVerdict(life, growth, Verdict.STABLE, (level,), hidden=hidden + room)

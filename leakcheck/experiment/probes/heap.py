@@ -32,6 +32,26 @@ def _on_the_runs_clock(holding: Holding, began: float) -> Holding:
     return replace(holding, guards=tuple(guards), due=holding.due and holding.due - began)
 
 
+def _only_for_names(census: Census) -> Census:
+    """Once a probe has failed, what it saw before bounds nothing and proves nothing."""
+    plain = (
+        Holding(
+            h.path,
+            h.type,
+            h.bytes,
+            h.gained,
+            h.role,
+            h.gauge,
+            False,
+            entries=h.entries,
+            chain=h.chain,
+        )
+        for h in census.holdings
+        if not h.lost
+    )
+    return replace(census, holdings=tuple(plain), rested=False)
+
+
 def take_census(recorder: Recorder) -> None:
     manifest, target, last = recorder.writer.manifest, recorder.target, recorder.last
     holdings: dict[tuple[str, str], Holding] = {}
@@ -40,14 +60,17 @@ def take_census(recorder: Recorder) -> None:
         for pid, runtime in list(target.runtimes.items()):
             if CENSUS in runtime.probes and recorder.may_have_grown(pid):
                 found, role = runtime.census(), target.source.describe(pid)[1]
-                for holding in found.holdings:
+                at_rest = runtime.collects and manifest.mode != "watch"
+                for holding in (replace(h, role=role, at_rest=at_rest) for h in found.holdings):
                     known = holdings.get(key := (role, holding.path))
-                    holdings[key] = _added(known, holding) if known else replace(holding, role=role)
+                    holdings[key] = _added(known, holding) if known else holding
                 own.update({role: found.own})
                 counts.update({each.name: each.count for each in found.types})
                 sizes.update({each.name: each.bytes for each in found.types})
     except ProbeFailed as why:
-        recorder.writer.update(probes=tuple(set(manifest.probes) - {CENSUS}), censuses=())
+        recorder.failed_probes.add(CENSUS)
+        earlier = tuple(_only_for_names(each) for each in manifest.censuses)
+        recorder.writer.update(probes=tuple(set(manifest.probes) - {CENSUS}), censuses=earlier)
         recorder.writer.note("no_census", f"The verdict rests on the trend, as {why}.")
         return
     census = Census(

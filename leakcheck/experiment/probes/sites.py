@@ -9,7 +9,7 @@ from dataclasses import replace
 from leakcheck.agent.places import without_strings
 from leakcheck.experiment.recorder import Recorder
 from leakcheck.model.evidence import Owner, Site
-from leakcheck.model.findings import Memory
+from leakcheck.model.findings import Leak, Memory
 from leakcheck.model.units import KIB
 from leakcheck.runtimes.runtime import Counts, Runtime, Tracing
 
@@ -76,7 +76,7 @@ def _trace(
             recorder.expose(concurrency, enough, seconds / 3)
             for runtime in started:
                 runtime.mark_tracing()
-        exposure = recorder.expose(concurrency, enough, seconds)
+        exposure = recorder.expose(concurrency, enough, seconds) if tracing.needs_load else 1
     finally:
         found = [site for runtime in started for site in runtime.finish_tracing()]
     return _merged(found, exposure)
@@ -104,16 +104,27 @@ def _weighed(tracing: Tracing, found: list[Site], owners: list[Owner], rate: flo
     if tracing.counts == Counts.CALLS:
         lost = sum(owner.pace for owner in owners if owner.latest.lost)
         return [replace(site, per_job=lost) for site in found[:1]]
+    if tracing.counts == Counts.SHARES:
+        whole = sum(site.per_job for site in found)
+        return [replace(site, per_job=rate * site.per_job / whole) for site in found]
     if tracing.counts == Counts.NET:
         # A line that gains far more than the leak is allocating something that is freed later.
         return [replace(s, per_job=min(s.per_job, rate * rate / s.per_job)) for s in found]
     return found
 
 
-def find_sites(recorder: Recorder, concurrency: int, memory: Memory) -> None:
-    """For a leak, or for a cache that is still filling. Nothing here is recorded as a sample."""
-    leak, grows = memory.leak, memory.leak or memory.cache
-    owners = [owner for owner in (grows.owners if grows else ()) if owner.pace > 0]
+def what_grows(memory: Memory) -> tuple[Leak | None, Sequence[Owner]] | None:
+    """A known leak is traced too, since its line is a part of its fingerprint."""
+    if leak := memory.leak or memory.tolerated:
+        return leak, leak.owners
+    return (None, memory.cache.owners) if memory.cache else None
+
+
+def find_sites(
+    recorder: Recorder, concurrency: int, leak: Leak | None, growing: Sequence[Owner]
+) -> None:
+    """With no leak, only the lines that add to those holders. It records no sample."""
+    owners = [owner for owner in growing if owner.pace > 0]
     rate = leak.pace if leak else sum(owner.pace for owner in owners)
     gauge, in_bytes = (leak.gauge, leak.resource == "memory") if leak else ("live", True)
     ways: dict[tuple[str, bool], dict[Runtime, Tracing]] = {}
@@ -140,4 +151,5 @@ def find_sites(recorder: Recorder, concurrency: int, memory: Memory) -> None:
         first = lines.get((site.file, site.line), replace(site, per_job=0))
         lines[site.file, site.line] = replace(first, per_job=first.per_job + site.per_job)
     largest = sorted(lines.values(), key=lambda site: -site.per_job)[:SHOWN]
-    recorder.writer.update(sites=tuple(s for s in largest if s.per_job >= NEGLIGIBLE * rate))
+    if largest:
+        recorder.writer.update(sites=tuple(s for s in largest if s.per_job >= NEGLIGIBLE * rate))

@@ -9,6 +9,7 @@ from leakcheck.model.evidence import Guard, Holding, Site, Trimming
 from leakcheck.process.link import AgentFailed, Link
 from leakcheck.runtimes.agented import Agented
 from leakcheck.runtimes.cpython.memory import Memory
+from leakcheck.runtimes.cpython.observed import RIGHTS
 from leakcheck.runtimes.cpython.scan import Scan
 from leakcheck.runtimes.cpython.types import RAW_NAME, Types
 from leakcheck.runtimes.heap_tree import LOST, Blocks, HeapTree
@@ -97,7 +98,7 @@ class CPython(Agented):
             self.link.ask("collect_garbage")
             return replace(found, own=max(0, (self.counters()() or before).live - before.live))
         except PermissionError:
-            raise ProbeFailed("reading its memory needs the right to trace it") from None
+            raise ProbeFailed(RIGHTS) from None
         except (OSError, AgentFailed) as error:
             if self.link.ask("read") is None:  # it has ended, as a worker that is replaced does
                 return Findings([], [])

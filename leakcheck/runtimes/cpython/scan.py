@@ -37,7 +37,8 @@ class Scan:
         # The bytes of each block in which a pointer is sure.
         self._used_from, self._in_use = np.zeros(len(self.starts), np.uint16), self.sizes.copy()
         self._types = self._find_types(types)
-        self._is_weak = np.zeros(len(types.names), bool)
+        self._names, self._is_weak = types.names, np.zeros(len(types.names), bool)
+        self._recognise_all()
 
     def _within(self, start: int, end: int) -> slice:
         return slice(*np.searchsorted(self.starts, [start, end]))
@@ -131,8 +132,7 @@ class Scan:
             np.append(targets[is_root], cached),
         )
 
-    def _parents(self, named_roots: list[int]) -> Nodes:
-        graph = Graph(len(self.starts))
+    def _recognise_all(self) -> None:
         with_blocks = [w for w in self._windows if len(self.starts[self._within(*w[:2])])]
         with ThreadPoolExecutor(2) as pool:
             for buffers, first, last in pool.map(self._recognise, with_blocks):
@@ -140,6 +140,14 @@ class Scan:
                 found = self.starts[at] == buffers
                 np.maximum.at(self._used_from, at[found], first[found].astype(np.uint16))
                 np.minimum.at(self._in_use, at[found], last[found].astype(np.uint32))
+
+    def instances(self, kind: str) -> list[int]:
+        at = self.kinds == (self._names.index(kind) if kind in self._names else -1)
+        return list((self.starts[at] + self.offsets[at]).tolist())
+
+    def _parents(self, named_roots: list[int]) -> Nodes:
+        graph = Graph(len(self.starts))
+        with ThreadPoolExecutor(2) as pool:
             for edges in pool.map(self._edges, self._windows):
                 graph.add(edges)
         del self._in_use, self._used_from

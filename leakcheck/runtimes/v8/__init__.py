@@ -1,0 +1,1 @@
+"""V8's heaps, in Node and in a browser's pages."""
