@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NODE := tests/workloads/node
 
 .PHONY: demo test lint install
 
@@ -16,7 +17,11 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: .venv/installed
+install: .venv/installed $(if $(shell command -v npm),$(NODE)/node_modules)
+
+$(NODE)/node_modules: $(NODE)/package.json
+	npm install --silent --no-package-lock --prefix $(NODE)
+	touch $@
 
 .venv/runtime: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,6 @@
 """Score leakcheck at default settings on the test suite's workloads of known answer.
 
-A name is functions, services or browser; or a function's, or SERVER/PATH, or browser/JOB.
+A name is functions, services, runtimes or browser; or a function's, or SERVER/PATH, or browser/JOB.
 """
 
 import argparse
@@ -24,6 +24,11 @@ GROUPS = {
         *("flask/native", "flask/rare", "flask/tiny", "fastapi/tiny", "node/buffer", "node/rare"),
         *("recycled/leak", "recycled/healthy", "gevent/leak", "uwsgi/leak", "uwsgi/healthy"),
     ],
+    "runtimes": [
+        *(f"node/{path}" for path in ("map", "listener", "interval", "thread", "slight")),
+        *("node/expiring", "node/declared", "go/goroutine"),
+        *(f"{server}/{path}" for server in ("jvm", "go") for path in ("healthy", "small", "lru")),
+    ],
     "browser": [f"browser/{job}" for job in pages.JOBS],
 }
 
@@ -46,9 +51,10 @@ def record(folder, arguments, truth, python=sys.executable):
     return result
 
 
-def score(folder, name):
+def score(folder, name, budget):
     arguments, truth = arguments_and_truth(name)
     started = time.monotonic()
+    arguments = ["--budget", budget, *arguments] if budget else arguments
     result = record(Path(folder, name.replace("/", "-")), arguments, truth)
     faults, leak = kinds.faults(truth, result), result["leak"] or {}
     print(
@@ -65,10 +71,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=GROUPS)
     parser.add_argument("--at-a-time", type=int, default=1)
+    parser.add_argument("--budget", help="a trend takes all of it  [default: leakcheck's]")
     options, folder = parser.parse_args(), tempfile.mkdtemp(prefix="leakcheck-kinds-")
     names = [name for each in options.names for name in GROUPS.get(each, [each])]
     with ThreadPoolExecutor(options.at_a_time) as pool:
-        right = sum(pool.map(lambda name: score(folder, name), names))
+        right = sum(pool.map(lambda name: score(folder, name, options.budget), names))
     print(f"{right} of {len(names)} right; the runs are in {folder}")
     return right < len(names)
 

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scripted import JOBS, SECONDS, censuses, findings, run, samples
+from scripted import JOBS, SECONDS, censuses, findings, result, run, samples
 
 import leakcheck
+from leakcheck.analysis.compare import compare
 from leakcheck.experiment.policy import Action, Probe, Stop, next_action
 from leakcheck.model.evidence import Guard, Trimming
 from leakcheck.model.records import Ending
@@ -22,11 +23,15 @@ def holder(size=100, guard=None, **known):
     return at
 
 
-def with_evidence(*holders, rest=0, ending=Ending.DECIDED, **options):
+def result_with(*holders, rest=0, ending=Ending.DECIDED, **options):
     frame = samples(readings=12, jobs=10_000)
     frame["live"] += [sum(h(row)["bytes"] for h in holders) for row in frame.itertuples()]
     frame["live"] += rest * frame["jobs"]
-    return findings(frame, ending, manifest={"censuses": censuses(frame, *holders)}, **options)
+    return result(frame, ending, manifest={"censuses": censuses(frame, *holders)}, **options)
+
+
+def with_evidence(*holders, **options):
+    return result_with(*holders, **options).findings
 
 
 @pytest.mark.parametrize(
@@ -133,3 +138,29 @@ def test_the_same_readings_get_the_same_verdict_as_a_watch_and_as_a_file(seed, l
     watched = findings(frame, runtime="unknown", manifest={"mode": "watch"})
     read = leakcheck.analyze(pd.DataFrame({"seconds": frame["time"], "rss_bytes": frame["rss"]}))
     assert watched.verdict == read.verdict
+
+
+def accepting(leak, rate):
+    return {"known_leak": [{"fingerprint": leak.fingerprint, "rate": rate, "reason": "upstream"}]}
+
+
+def test_a_known_leak_passes_within_its_rate_and_hides_no_other():
+    known, other = (holder(path=name, trimming=Trimming.NOTHING) for name in ("a.x", "a.y"))
+    leak = with_evidence(known).memory.leak
+    assert with_evidence(known, **accepting(leak, "200B/job")).exit_code == 0
+    assert with_evidence(known, **accepting(leak, "50B/job")).exit_code == 1
+    new = with_evidence(known, other, **accepting(leak, "1KiB/job")).memory.leak
+    assert [owner.latest.path for owner in new.owners] == ["a.y"]
+    beside = with_evidence(known, rest=60, ending=Ending.BUDGET, **accepting(leak, "1KiB/job"))
+    assert beside.memory.leak.bytes.per_job == pytest.approx(60, rel=0.05)
+
+
+@pytest.mark.parametrize(("gauge", "rate"), [("live", "64B/job"), ("fds", "64/job")])
+def test_a_known_leak_with_no_holder(gauge, rate):
+    frame = samples(**{gauge: lambda n: 32 * n})
+    assert findings(frame, **accepting(findings(frame).memory.leak, rate)).exit_code == 0
+
+
+def test_compare_tells_a_new_leak_from_an_old_one_of_the_same_rate():
+    old, new = (result_with(holder(path=name, trimming=Trimming.NOTHING)) for name in ("x", "y"))
+    assert (compare(old, old).passed, compare(old, new).passed) == (True, False)

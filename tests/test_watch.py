@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 from conftest import COMMAND, cli_json, judged
 
+import leakcheck
+
 GROWS = """import time
 kept, start = [], time.monotonic()
-while (now := time.monotonic() - start) < 7:
+while (now := time.monotonic() - start) < 12:
     while len(kept) < now * 100:
         kept.append(bytearray(20_000))
     time.sleep(0.01)
@@ -19,10 +21,39 @@ while kept:  # a slow, tidy exit must not hide the leak
 """
 
 
-def test_a_command_is_watched_to_its_end():
-    result = cli_json("watch", "--", sys.executable, "-c", GROWS)
+def test_a_command_is_watched_to_its_end_and_has_its_holder_and_line():
+    Path("grows.py").write_text(GROWS)
+    result = judged("watch", "--", sys.executable, "grows.py")
     assert (result["verdict"], result["ending"], result["jobs"]) == ("leak", "exited", None)
     assert result["leak"]["bytes_per_hour"] == pytest.approx(2e6 * 3600, rel=0.25)
+    assert result["leak"]["holders"][0]["path"] == "__main__.kept"
+    assert result["leak"]["sites"][0]["line"] == 5
+
+
+RUNNING = """import ctypes, time
+class Session:
+    def __init__(self): self.name = "sesame" * 900 + str(time.time())
+class Store:
+    def __init__(self): self.by_user = {"sesame": []}
+store, libc = Store(), ctypes.CDLL(None)
+while True:
+    store.by_user["sesame"].append(Session())
+    libc.strdup(b"x" * 1000)
+    time.sleep(0.005)
+"""
+
+
+def test_a_running_process_is_read_from_outside_and_none_of_its_values_is_kept():
+    with subprocess.Popen([sys.executable, "-I", "-c", RUNNING]) as running:
+        try:
+            diagnosis = leakcheck.watch(pid=running.pid, budget="14s", out="run")
+        finally:
+            running.kill()
+    leak = diagnosis.to_dict()["leak"]
+    assert leak["holders"][0]["path"] == "__main__.store.by_user[*]"
+    assert "Session" in [each["name"] for each in leak["types"]]
+    assert "nothing points to it" in repr(diagnosis)
+    assert b"sesame" not in b"".join(map(Path.read_bytes, Path("run").iterdir()))
 
 
 def test_ctrl_c_ends_a_watch_with_a_verdict_and_leaves_the_process_alone():
@@ -43,7 +74,7 @@ def test_ctrl_c_ends_a_watch_with_a_verdict_and_leaves_the_process_alone():
     ("arguments", "code"),
     [
         (["--", "true"], 4),
-        (["--", "sh", "-c", "sleep 4; exit 9"], 4),
+        (["--", "sh", "-c", "sleep 1; exit 9"], 4),
         (["--pid", 2**30], 2),
         ([], 2),
     ],

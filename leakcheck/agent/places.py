@@ -41,7 +41,7 @@ def distance(file: str) -> int:
 
 def blame(stack: Iterable[Place]) -> Place | None:
     """Of a stack given innermost first. What leakcheck itself allocates is nobody's fault."""
-    places = []
+    places: list[Place] = []
     for place in stack:
         if place[0].endswith(CALLS_THE_JOB):
             break

@@ -114,7 +114,9 @@ def _wants_a_census(run: Run, seen: Look) -> bool:
     heaps = [v for v in heaps if v.readings.gauge.column != "ram_files"]
     moving = [v for v in heaps if not (v.passes and _is_quiet(v))]
     if not censuses:
-        return any(_late_swing(each) > each.readings.gauge.tolerance for each in moving)
+        return any(
+            v.verdict == Verdict.LEAK or _late_swing(v) > v.readings.gauge.tolerance for v in moving
+        )
     cost = censuses[-1].ended - censuses[-1].time
     if _time_left(run) < SHARPER * cost:
         return False

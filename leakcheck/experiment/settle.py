@@ -1,7 +1,7 @@
 """Settle, then read: collect and trim, again and again, until memory stops falling."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from leakcheck.experiment.target import Target
 from leakcheck.model.records import Reading
@@ -54,8 +54,13 @@ class Settler:
         return sum(counters.live for counters in self._target.runtimes.counters().values())
 
     def read(self) -> Reading:
-        self.by_process = self._target.source.read(self._target.runtimes.counters())
-        return total(self.by_process.values())
+        """Without the room that a heap gives back by itself, which is no backlog."""
+        runtimes = self._target.runtimes
+        self.by_process = self._target.source.read(runtimes.counters())
+        return total(
+            replace(reading, uncounted=0) if runtimes.of(pid).sizes_itself else reading
+            for pid, reading in self.by_process.items()
+        )
 
     def collect_and_read(self) -> Reading:
         self._target.collect()
@@ -87,4 +92,5 @@ class Settler:
             self._rests_help = drained > WORTH_A_REST
         self._floor = reading
         garbage = max(0, before_gc - first.live)
-        return Settled(reading, garbage, drained, settled, last_fall - collected, collected - began)
+        whole = total(self.by_process.values())
+        return Settled(whole, garbage, drained, settled, last_fall - collected, collected - began)

@@ -29,7 +29,6 @@ class Gauge:
     drift: float = 0.0  # for each job, that the tooling around the job may keep
     per_thread: float = 0.0  # that each new thread brings with it
     per_worker: float = 0.0  # of further leeway, for each job in flight
-    own: float = 0.0  # that the runtime itself comes to keep, as compiled code, and is no cache
     room: float = 0.0  # the share of it that may be unused, where a leak would not show
 
 

@@ -101,8 +101,8 @@ def _after_leak(recording: Recording, leak: Leak) -> str:
         lead += f" `{EXPERIMENT}` can name the line."
     elif leak.evidence == "trend" and leak.resource == "memory" and isinstance(recording, Run):
         lead += (
-            " Only the trend shows it, so a native library's cache may yet fill: if that is what"
-            " it is, document its bound and give it a longer --budget."
+            " Only the trend shows it. A cache whose bound cannot be seen, as a native library's,"
+            " may yet fill: if it is one, document its bound and give it a longer --budget."
         )
     return f"Lower concurrency will not help. {lead}"
 

@@ -37,7 +37,8 @@ def _stacks(profile: str) -> Counter[Stack]:
 
 
 class Go(Runtime):
-    name, collects = "go", True
+    name = "go"
+    collects = sizes_itself = True
 
     def __init__(self, pprof: Pprof) -> None:
         self._pprof, self._page, self._collected = pprof, HEAP, ""

@@ -34,7 +34,8 @@ def _spelt(name: str) -> str:
 
 
 class Jvm(Runtime):
-    name, collects, probes = "jvm", True, (CENSUS,)
+    name, probes = "jvm", (CENSUS,)
+    collects = sizes_itself = True
 
     def __init__(self, pid: int) -> None:
         self._pid, self._limit = pid, 0.0

@@ -53,6 +53,7 @@ class Runtime:
     name = "unknown"  # which also names its gauges, in the judge's policy
     name_from_outside = "unknown"
     collects = False
+    sizes_itself = False  # its heap takes and gives back room as it likes
     restless = False  # its memory is always falling somewhere, and that is no backlog
     probes: tuple[str, ...] = ()
 
@@ -94,6 +95,8 @@ class Runtime:
 
 class FromOutside(Runtime):
     """One whose heap sizes itself, and could be read if leakcheck had started it."""
+
+    sizes_itself = True
 
     def __init__(self, runtime: str) -> None:
         self.name = self.name_from_outside = f"{runtime} from outside"

@@ -10,6 +10,7 @@ JOBS = {
     "navigates": {"verdicts": ("stable", "cache")},
     "healthy": {"verdicts": ("stable", "cache")},
     "forgotten_close": {"verdicts": ("leak",), "resource": "processes"},
+    "detached_rows": {"verdicts": ("leak",), "evidence": "held"},
     "page_keeps": {"verdicts": ("leak",), "bytes_per_job": 100 * 1024},
 }
 
@@ -32,11 +33,43 @@ async def python_keeps(page):
     await page.evaluate("1")
 
 
+DIALOGS = b"""<h1>Opening hours</h1>
+<a href="#open">open</a>
+<script>
+const dismissed = [];
+let dialog;
+onhashchange = () => {
+  if (location.hash === "#open") {
+    dialog = document.body.appendChild(document.createElement("ul"));
+    dialog.innerHTML = "<li>Monday</li>".repeat(500);
+  } else if (dialog) {
+    dialog.remove();
+    dismissed.push(dialog);
+  }
+};
+</script>"""
+
+
+async def detached_rows(page):
+    if page.url == "about:blank":
+        await page.goto(site())
+    await page.evaluate(OPEN_AND_CLOSE)
+
+
+OPEN_AND_CLOSE = """async () => {
+  for (const hash of ["#open", "#"]) {
+    location.replace(hash);
+    await new Promise((done) => addEventListener("hashchange", done, { once: true }));
+  }
+}"""
+
+
 class Page(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response(200)
+        self.send_header("Content-Type", "text/html")
         self.end_headers()
-        self.wfile.write(b"<h1>Opening hours</h1>")
+        self.wfile.write(DIALOGS)
 
     def log_message(self, *_):
         pass

@@ -21,7 +21,9 @@ SERVERS = {
     f" --processes 2 --die-on-term --disable-logging --chdir {HERE} -w flask_app:app",
     "fastapi": UVICORN,
     "uvicorn-workers": f"{UVICORN} --workers 2",
-    "node": f"node {HERE / 'node_app.js'} PORT",
+    "node": f"node {HERE / 'node/app.js'} PORT",
+    "jvm": f"java -Xms256m -Xmx256m -XX:+AlwaysPreTouch {HERE / 'Shop.java'} PORT",
+    "go": f"go run {HERE / 'shop.go'} PORT",
 }
 PASSES = ("stable", "cache")
 PATHS = {
@@ -33,6 +35,14 @@ PATHS = {
     "buffer": {"verdicts": ("leak",), "bytes_per_job": 10_200},
     "lru": {"verdicts": ("cache",), "ceiling": 10_500_000},
     "declared": {"verdicts": ("cache",), "ceiling": 1.25e9},
+    "slight": {"verdicts": ("leak",), "bytes_per_job": 24},
+    "small": {"verdicts": ("leak",), "bytes_per_job": 100},
+    "goroutine": {"verdicts": ("leak",), "resource": "goroutines"},
+    "map": {"verdicts": ("leak",), "holder": "app.sessions", "evidence": "held"},
+    "listener": {"verdicts": ("leak",), "holder": "app.bus._events.progress"},
+    "interval": {"verdicts": ("leak",), "holder": "pending intervals"},
+    "thread": {"verdicts": ("leak",), "holder": "app.kept", "bytes_per_job": 1032},
+    "expiring": {"verdicts": ("cache",)},
     "hungry": {"verdicts": ("saturation",)},
     "pool": {"verdicts": PASSES, "knee": 6},
 }
@@ -50,7 +60,14 @@ def command(server, port):
 def arguments(server, path):
     port = free_port()
     query = "?key={n}" if path in ("lru", "declared") else ""
-    return ["--url", f"http://127.0.0.1:{port}/{path}{query}", "--", *command(server, port)]
+    options = ["--pprof", "/debug/pprof"] * (server == "go")
+    return [
+        *options,
+        "--url",
+        f"http://127.0.0.1:{port}/{path}{query}",
+        "--",
+        *command(server, port),
+    ]
 
 
 @contextlib.contextmanager

@@ -189,7 +189,7 @@ def _cache(verdicts: Sequence[GaugeVerdict], evidence: Evidence, policy: Policy)
         # A cache's ceiling is the top of its saw, which only settled readings show.
         highest = max(judged.kept, late.max() - readings.values[0] if readings.settled else 0)
         workers = 0 if readings.load is None or not readings.settled else readings.load.max()
-        if highest > material * (1 + workers / 32) + readings.gauge.own or not readings.settled:
+        if highest > material * (1 + workers / 32) or not readings.settled:
             stays += max(
                 judged.kept, np.median(late) - readings.values[0] if readings.settled else 0
             )

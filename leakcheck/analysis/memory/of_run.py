@@ -88,13 +88,12 @@ class RunReadings:
         )
         weighed = np.isin(time, [census.time for census in run.manifest.censuses])
         # While bounded owners are weighed, what is judged is the remainder at those readings.
-        self.by_remainder = bool(self._explained and (weighed[self._rows[-1]] or not run.has_jobs))
-        if self.by_remainder:
+        if self._explained:
             self._rows = np.union1d(self._rows[:1], self._rows[weighed[self._rows]])
 
     def _weight(self, role: str | None = None, gauge: str | None = None) -> Floats:
         total = np.zeros(len(self._whole))
-        for owner in self._explained if self.by_remainder else ():
+        for owner in self._explained:
             if role is None or (owner.latest.role in (role, "") and owner.latest.gauge == gauge):
                 weights = [*owner.weights.values()]
                 total += np.interp(self._whole.clock, [*owner.weights], weights, left=min(weights))
@@ -114,14 +113,16 @@ class RunReadings:
             gauge = self._for_the_workers(gauge)
             if gauge.column == "virtual":
                 excused = self._weight() / MOSTLY + gauge.per_thread * self._threads
-            elif gauge.column == "fds" and self.by_remainder:
+            elif gauge.column == "fds" and self._explained:
                 share = sum(o.latest.fds for o in self._explained) / max(1, self._weight()[-1])
                 excused = self._weight() * share * (1 + TAIL)
             yield replace(self._whole, gauge=gauge, values=values, excused=excused, settled=True)
 
-    def _probes_own(self, role: str) -> Floats:
+    def _probes_own(self, role: str, what: str) -> Floats:
         censuses = self._run.manifest.censuses
-        added = np.cumsum([0, *(census.own.get(role, 0) for census in censuses)], dtype=float)
+        added = np.cumsum(
+            [0, *(getattr(each, what).get(role, 0) for each in censuses)], dtype=float
+        )
         return added[np.searchsorted([census.time for census in censuses], self._whole.clock)]
 
     def _gauge(self, gauge: Gauge, counts: dict[str, Floats], weight: Floats) -> Readings:
@@ -132,6 +133,8 @@ class RunReadings:
             values = (
                 counts["rss"] - np.maximum.accumulate(counts["live"]) - counts["uncounted"]
             ).clip(0)
+        if gauge.resource == "memory" and not gauge.may_be_cache:
+            excused = excused + counts["room"]
         if gauge.column == "page_heap":
             values = values - counts["in_pages"]
         elif gauge.column == "live":
@@ -170,7 +173,10 @@ class RunReadings:
                 seen = np.intersect1d(
                     at[rows[:-1] if any(rows is e for e in ended) else rows], self._rows
                 )
-                shared, sums["own"] = np.array([weight, self._probes_own(role)]) * (not replaced)
+                shared, sums["own"] = np.array([weight, self._probes_own(role, "own")]) * (
+                    not replaced
+                )
+                sums["room"] = self._probes_own(role, "room")
                 sums["in_pages"] = self._weight(role, "page_heap")
                 parts.append([self._gauge(gauge, sums, shared).take(seen) for gauge in gauges])
             alike = float(np.median(np.bincount(at[np.concatenate(members)]))) if replaced else 1

@@ -21,7 +21,7 @@ FILES = replace(COUNTED, column="ram_files", tolerance=COUNTED.leeway, per_threa
 RESIDENT = Gauge("uncounted", 2 * MIB, 2 * MIB)
 UNCOUNTED = replace(RESIDENT, tolerance=256 * KIB)  # which leaves the allocators' heaps out
 # A compiler that runs beside the program adds its notes to the heap for minutes.
-MANAGED = Gauge("live", MIB, RESIDENT.leeway, own=4 * MIB)
+MANAGED = Gauge("live", MIB, RESIDENT.leeway)
 # Fragmentation, and a managed heap's own sizing, are large and slow.
 SELF_SIZED = Gauge("uncounted", 32 * MIB, 32 * MIB, may_be_cache=False)
 UNUSED = replace(SELF_SIZED, column="unused", in_use=False)

@@ -55,11 +55,13 @@ def _only_for_names(census: Census) -> Census:
 def take_census(recorder: Recorder) -> None:
     manifest, target, last = recorder.writer.manifest, recorder.target, recorder.last
     holdings: dict[tuple[str, str], Holding] = {}
-    counts, sizes, own = Counter[str](), Counter[str](), Counter[str]()
+    counts, sizes, own, room = (Counter[str]() for _ in range(4))
     try:
         for pid, runtime in list(target.runtimes.items()):
             if CENSUS in runtime.probes and recorder.may_have_grown(pid):
+                before = target.source.glance()[0]
                 found, role = runtime.census(), target.source.describe(pid)[1]
+                room.update({role: max(0, target.source.glance()[0] - before)})
                 at_rest = runtime.collects and manifest.mode != "watch"
                 for holding in (replace(h, role=role, at_rest=at_rest) for h in found.holdings):
                     known = holdings.get(key := (role, holding.path))
@@ -82,6 +84,7 @@ def take_census(recorder: Recorder) -> None:
         draining=last.rested and not last.settled,
         ended=recorder.clock(),
         own=dict(own),
+        room=dict(room),
     )
     recorder.writer.update(censuses=(*manifest.censuses, census))
 

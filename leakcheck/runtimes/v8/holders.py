@@ -122,12 +122,9 @@ class Holders:
             if place not in alike or len(anchors) < LONGEST_WAY:
                 alike[place] = self._describe(node, latest)
             holding, count = replace(alike[place], gauge=self._gauge), heap.entries(node)
-            known = groups.get(holding.path) or Named(replace(holding, entries=0), [], [])
-            entries = (
-                None
-                if None in (count, known.holding.entries)
-                else (known.holding.entries or 0) + (count or 0)
-            )
+            known = groups.get(holding.path) or Named(holding, [], [])
+            counts = [each for each in (count, known.holding.entries) if each is not None]
+            entries = sum(counts) if counts else None
             groups[holding.path] = Named(
                 replace(known.holding, entries=entries),
                 [*known.anchors, anchor],

@@ -26,6 +26,7 @@ def _text(file: str) -> str:
 
 class Node(Agented):
     name, name_from_outside = "node", "node from outside"
+    sizes_itself = True
 
     def __init__(self, link: Link, keep_in: Path | None, snapshots_disturb: bool) -> None:
         super().__init__(link)

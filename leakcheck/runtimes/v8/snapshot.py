@@ -64,7 +64,7 @@ class Snapshot:
             self._find_types(nodes.get("detachedness")),
             self._of_kind(*COMPILED),
         )
-        self._sizes = nodes["self_size"] * ~compiled
+        self._sizes = nodes["self_size"] * ~self._of_kind("code")
         self.scopes = self._top_scopes()
         self._parents, self._incoming = self._find_parents(compiled)
         owners = nearest(self._parents, self._types != RAW)[self._parents[self._parents >= 0]]

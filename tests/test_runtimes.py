@@ -1,0 +1,67 @@
+"""Node, a JVM and Go, live. `test_replay.py` has more of each, as they were recorded."""
+
+import json
+import shutil
+from pathlib import Path
+
+from conftest import WORKLOADS, judged, needs
+from workloads import services
+from workloads.kinds import faults
+
+JOBS = WORKLOADS / "node/jobs.mjs"
+
+
+def leak_of(server, path, budget):
+    needs({"jvm": "javac"}.get(server, server))
+    result = judged("soak", "--budget", budget, *services.arguments(server, path))
+    assert faults(services.PATHS[path], result) == []
+    return result["leak"]
+
+
+def test_a_listener_in_express_has_its_holder_and_line():
+    assert leak_of("node", "listener", 120)["sites"][0]["code"].endswith("// listener")
+    assert not list(Path().rglob("*.heapsnapshot"))
+
+
+def test_a_jvm_has_its_class_and_its_own_limit():
+    leak = leak_of("jvm", "small", 24)
+    assert leak["types"][0]["name"] == "Shop$Visit"
+    assert leak["seconds_to_limit"] * leak["bytes_per_hour"] / 3600 < 256 * 2**20
+
+
+def test_a_goroutine_leak_has_its_stack():
+    assert leak_of("go", "goroutine", 14)["sites"][0]["native"] == ["main.wait"]
+
+
+def test_a_node_function_with_its_set_up_and_a_snapshot_on_request():
+    needs("node")
+    result = judged("soak", f"{JOBS}:leak", "--setup", "sized", "--keep-snapshots", "--out", "run")
+    assert faults(services.PATHS["leak"] | {"holder": "jobs.history"}, result) == []
+    assert result["leak"]["sites"][0]["code"].endswith("// leak")
+    (snapshot,) = Path("run/snapshots").iterdir()
+    assert snapshot.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_node_job_that_fails_keeps_its_words_to_itself():
+    needs("node")
+    result = judged("soak", f"{JOBS}:refused", "--budget", "4s")
+    assert (result["exit_code"], list(result["jobs"]["errors"])) == (4, ["network"])
+    assert "sesame" not in json.dumps(result)
+
+
+def test_a_context_that_playwright_for_node_never_closes():
+    needs("chromium")
+    options = [
+        "--setup",
+        "launch",
+        "--teardown",
+        "close",
+        "--concurrency",
+        2,
+        "--max-memory",
+        "800MiB",
+    ]
+    environment = {"CHROMIUM": shutil.which("chromium"), "FORGET": "1"}
+    result = judged("soak", f"{JOBS}:visit", *options, "--budget", "120s", env=environment)
+    assert result["leak"]["resource"] == "contexts"
+    assert "a close() was forgotten" in " ".join(result["reasons"])
