@@ -40,7 +40,7 @@ def handlers(
 
     @functools.cache
     def sites() -> Any:
-        from .probes.sites import Sites  # imports threading, which gevent has to patch first
+        from .probes.sites import Sites  # with imports that gevent has to patch first
 
         return Sites(heap.malloc_bytes, holders)
 

@@ -1,6 +1,7 @@
 """Safe ways to look at a running program's objects."""
 
 import gc
+import sys
 from collections.abc import Iterable
 from itertools import chain, compress, tee
 from types import ModuleType
@@ -34,3 +35,8 @@ def _with_subclasses(kind: type) -> set[int]:
 def instances(kinds: Iterable[type | None]) -> list[Any]:
     wanted = set[int]().union(*(_with_subclasses(kind) for kind in kinds if kind))
     return tracked(wanted, of_types=True) if wanted else []
+
+
+def threading() -> Any:
+    """Only if the program has it: the thread that first imports it is waited for at the exit."""
+    return sys.modules.get("threading")

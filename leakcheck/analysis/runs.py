@@ -13,7 +13,7 @@ from leakcheck.analysis.memory.finding import Evidence, conclude, with_the_known
 from leakcheck.analysis.memory.lives import judge_readings
 from leakcheck.analysis.memory.of_run import RunReadings, baseline_of
 from leakcheck.analysis.memory.owners import owners_of
-from leakcheck.analysis.memory.policy import LEAST_JOBS, Policy
+from leakcheck.analysis.memory.policy import LEAST_JOBS, MATERIAL, Policy
 from leakcheck.analysis.memory.saturation import allocator_notes, find_saturation
 from leakcheck.analysis.memory.verdict import GaugeVerdict
 from leakcheck.model.evidence import Nature, Owner
@@ -116,7 +116,7 @@ def _details(run: Run, leak: Leak, owners: tuple[Owner, ...]) -> Iterator[Reason
     for name in ("browsers", "contexts", "pages"):
         if last[name] > first[name]:
             yield because(Why.MORE_OPEN, name=name, first=first[name], last=last[name])
-    if any(owner.ceiling for owner in owners):
+    if any((owner.ceiling or 0) > MATERIAL for owner in owners):
         yield because(Why.BESIDE_THE_CACHES)
 
 

@@ -15,6 +15,7 @@ ROOT, LOST = -1, -2  # as a parent
 RAW = 0  # as a type: memory that is no object, and belongs to the object above it
 LARGE = KIB  # a smaller object that can hold no others counts as a part of its holder
 LONGEST_CHAIN = 40
+ONE_IN = 13  # small objects, by which a holder's commonest type is found
 AT_A_TIME = 2**17  # nodes, which keeps the working arrays small and in the processor's cache
 
 
@@ -83,6 +84,10 @@ class HeapTree:
         # What each mostly consists of: itself, or the small objects that it holds.
         self.fillings, small = self.types.copy(), is_object & ~kept & (holders >= 0)
         self.fillings[holders[small]] = types[small]
+        sample = np.flatnonzero(small)[::ONE_IN]
+        pairs, counts = np.unique(holders[sample].astype(int) * kinds + types[sample], return_counts=True)
+        commonest_last = pairs[np.argsort(counts)]
+        self.fillings[commonest_last // kinds] = commonest_last % kinds
         np.copyto(self.fillings, self.types, where=self.sizes < 2 * sizes)
 
     def find(self, ids: Iterable[int] | NDArray[np.int64]) -> Nodes:

@@ -36,6 +36,9 @@ module.exports = {
     gc(); // Buffers are swept in the background, and the next collection waits for that
   },
   snapshot({ folder }) {
+    // This makes V8 note where each script's lines end. Without that, a bundle takes it minutes.
+    post("Debugger.enable");
+    post("Debugger.disable");
     const name = `${process.pid}-${require("worker_threads").threadId}.heapsnapshot`;
     return v8.writeHeapSnapshot(`${folder}/${name}`);
   },

@@ -5,6 +5,7 @@ import contextlib
 import gc
 import itertools
 import linecache
+import os
 import sys
 import warnings
 from collections.abc import Iterable
@@ -15,7 +16,7 @@ from ..objects import instances, is_a, referents
 from ..places import INSTRUMENT, OWN, distance
 from .guards import Guards, codes_in
 from .paths import ANY_KEY, Step, attributes, is_namespace, namespace
-from .trimming import Function, Names, Reader, Trims, functions_in
+from .trimming import Function, Names, Reader, Trims, functions_in, main_loop
 
 MOST_FILES = 12
 FROZEN_DEPTH = 4  # from a module: a class, its dictionary, a decorator, and its function
@@ -121,10 +122,16 @@ def read_code(step: Step, labels: list[str], job: Any, guards: Guards) -> Trims:
                 sources[file] = source_of(file)
                 parsed += functions_in(file, ast.parse(sources[file]))
             unread |= not sources.get(file) and not file.startswith("<frozen")
+        script = getattr(sys.modules.get("__main__"), "__file__", "<stdin>")
+        if labels[0] == "__main__" or (distance(script) == OWN and os.path.isfile(script)):
+            with contextlib.suppress(SyntaxError, ValueError):
+                sources[script] = source_of(script)
+                parsed.append(main_loop(script, ast.parse(sources[script])))
+            unread |= not (sources.get(script) or files)
         trims = Reader(parsed, names).read()
         for file in {place[0] for place in trims.guards}:
             spots = {place for place in trims.guards if place[0] == file}
-            guards.watch(file, sources[file], spots, by_file[file])
+            guards.watch(file, sources[file], spots, by_file.get(file, ()))
     job = getattr(job, "func", job)
     trims.unused -= {getattr(job, "__name__", "")}.union(*mentions.values())
     trims.escapes |= unread or not wanted

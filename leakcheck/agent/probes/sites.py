@@ -3,12 +3,12 @@
 import contextlib
 import os
 import tempfile
-import threading
 import tracemalloc
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from ..objects import threading
 from ..places import Place, blame
 from .holders import Holders
 from .references import References
@@ -146,7 +146,8 @@ def _descriptors() -> dict[str, str]:
 
 
 def _threads() -> dict[str, str]:
-    names = {str(thread.native_id): thread.name for thread in threading.enumerate()}
+    threads = threading().enumerate() if threading() else []
+    names = {str(thread.native_id): thread.name for thread in threads}
     return {task: names.get(task, "a native thread") for task in os.listdir("/proc/self/task")}
 
 
@@ -207,6 +208,8 @@ class Sites:
             self._tracer = HandleTracer(gauge, into_libraries)
         elif method == "tracemalloc":
             self._tracer = None if tracemalloc.is_tracing() else PythonTracer()
+        elif method == "memray" and not threading():
+            return False  # it would import that
         elif method == "memray":
             with contextlib.suppress(ImportError, RuntimeError):  # one may be tracking already
                 self._tracer = MemrayTracer()

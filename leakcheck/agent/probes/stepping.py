@@ -2,12 +2,12 @@
 
 import ctypes
 import sys
-import threading
 from _thread import get_ident
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from ..objects import threading
 from ..places import LIBRARY, OWN, Place, blame, distance, stack_of
 
 TRACE_FUNCTION = ctypes.PYFUNCTYPE(
@@ -18,11 +18,12 @@ _keep_alive: list[object] = []
 
 def hook_all_threads(kind: str, callback: Any) -> None:
     """`kind` is trace or profile."""
+    if module := threading():
+        getattr(module, f"set{kind}")(callback)
     if sys.version_info >= (3, 12):
-        getattr(threading, f"set{kind}_all_threads")(callback)
+        getattr(sys, f"_set{kind}allthreads")(callback)
         return
     # Before 3.12 a thread can only hook itself, so each is given a hook that makes it do so.
-    getattr(threading, f"set{kind}")(callback)
 
     def begin(*_: object) -> int:
         getattr(sys, f"set{kind}")(callback)
@@ -48,7 +49,7 @@ class Stepper:
     def __init__(self, after: Callable[[Place | None], None], into_libraries: bool) -> None:
         self._after, self._depth = after, LIBRARY if into_libraries else OWN
         self._running: dict[int, Place | None] = {}
-        self._active, self._previous = True, threading.gettrace()  # such as coverage's
+        self._active, self._previous = True, threading() and threading().gettrace()  # coverage's
         # A hook sees only calls that begin after it, and a worker's own loop has begun.
         for top in sys._current_frames().values():
             frame: FrameType | None = top

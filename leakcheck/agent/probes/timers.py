@@ -8,7 +8,7 @@ from types import CodeType, CoroutineType, FrameType
 from typing import Any, NamedTuple
 
 from ..clock import monotonic
-from ..objects import instances, is_a, referents
+from ..objects import instances, is_a, referents, threading
 from ..places import INSTRUMENT, LIBRARY, distance
 from .code import source_of
 
@@ -56,7 +56,7 @@ def _callback_of(handle: Any) -> Any:
 
 def timer_of(value: Any) -> Timer | None:
     """Of a loop's handle, or a `threading.Timer`."""
-    if type(value) is getattr(sys.modules.get("threading"), "Timer", None):
+    if type(value) is getattr(threading(), "Timer", None):
         callback, due = value.function, monotonic() + value.interval
     elif _is_handle(value) and not value.cancelled():
         if frames := list(_frames_of(task.get_coro())) if (task := task_of(value)) else []:
@@ -99,7 +99,7 @@ def _stack(frame: FrameType | None) -> list[FrameType]:
 
 def pending(wakings: dict[int, float]) -> Iterator[Timer]:
     """`wakings` has the time at which each sleeping thread wakes, by its id in the system."""
-    threads = sys.modules["threading"].enumerate() if "threading" in sys.modules else []
+    threads = threading().enumerate() if threading() else []
     frames = sys._current_frames()
     for native in wakings.keys() - {thread.native_id for thread in threads}:
         yield Timer(wakings[native], set(), "a native thread")

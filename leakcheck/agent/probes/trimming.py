@@ -156,6 +156,17 @@ def functions_in(file: str, tree: ast.AST, owner: str = "") -> Iterator[Function
             )
 
 
+def main_loop(file: str, tree: ast.Module) -> Function:
+    """The loops of a script itself, as if they were a function."""
+    plain = (each for each in tree.body if not isinstance(each, (*FUNCTIONS, ast.ClassDef)))
+    loops = [each for each in plain if any(isinstance(node, LOOPS) for node in ast.walk(each))]
+    names = [node.id for each in loops for node in ast.walk(each) if isinstance(node, ast.Name)]
+    function: Any = ast.parse("@runs\ndef __main__(): global names").body[0]
+    function.body[0].names = names
+    function.body += loops
+    return Function(file, function, "")
+
+
 @dataclass(frozen=True)
 class Names:
     """What the code may call a container."""

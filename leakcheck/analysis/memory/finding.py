@@ -97,7 +97,8 @@ def _memory_rates(
     if proved and (beside_a_cache or not (in_use and all(map(_is_sharp, in_use)))):
         owned = _total(owners_rate(owner, evidence) for owner in blamed)
         # Stale pointers can hide some of what is lost from a scan, and not from the curve.
-        if beside_a_cache or not in_use or _rates(in_use, evidence)[1].value < owned.value:
+        hidden = proved[0].latest.lost and in_use and not beside_a_cache
+        if not (hidden and _rates(in_use, evidence)[1].value > owned.value):
             return [owned, owned.times(1 - SAME_PACE), owned.times(1 + SAME_PACE)]
     # What reaches the limit is what is resident, and an allocation need not be.
     if resident and in_use and _is_sharp(resident):

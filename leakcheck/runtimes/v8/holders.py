@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import PurePath
+from urllib.parse import urlsplit
 
 from leakcheck.agent.probes.paths import ANY_KEY
 from leakcheck.model.evidence import Holding, Trimming
@@ -45,7 +46,7 @@ class Holders:
         heap, top = self._snapshot, way[0][0]
         file, of_a_page = heap.scopes.get(top), self._gauge == "page_heap"
         everywhere = "window" if of_a_page else "globalThis"
-        name = PurePath(file.partition("?")[0]).stem if file else everywhere
+        name = PurePath(urlsplit(file).path).stem or "page" if file else everywhere
         labels = [name if top in heap.scopes else "<V8>"]
         for node, kind, name in way[1:]:
             if kind == "context":

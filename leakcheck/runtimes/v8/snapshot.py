@@ -16,6 +16,7 @@ BY_KIND |= dict.fromkeys(("string", "concatenated string", "sliced string"), "st
 COMPILED = ("code", "object shape")  # which grows as the JIT warms up, and keeps nothing of its own
 NAMED_BY_NUMBER = ("element", "hidden")
 MOST_SCRIPTS, MOST_FIELDS = 5000, 64
+DETACHED = 2
 FEW = 8  # things that an object holds, which are its parts and not its entries
 ELEMENT = re.compile(r"(Detached )?<([a-z][\w-]*)")  # whose attributes are data
 
@@ -60,13 +61,12 @@ class Snapshot:
         )
         self._type_names, self._ids = type_names, nodes["id"]
         self._order = np.argsort(self._ids, kind="stable")
-        self._types, compiled = (
-            self._find_types(nodes.get("detachedness")),
-            self._of_kind(*COMPILED),
-        )
+        self._numbers = {name: n for n, name in enumerate(type_names)} | {"": RAW}
+        self._types, compiled = self._find_types(), self._of_kind(*COMPILED)
         self._sizes = nodes["self_size"] * ~self._of_kind("code")
         self.scopes = self._top_scopes()
         self._parents, self._incoming = self._find_parents(compiled)
+        self._mark_the_detached(nodes.get("detachedness", 0 * self._ids))
         owners = nearest(self._parents, self._types != RAW)[self._parents[self._parents >= 0]]
         objects = self._types[self._parents >= 0] != RAW
         self._children = np.bincount(owners[objects & (owners >= 0)], minlength=len(self._ids))
@@ -77,28 +77,29 @@ class Snapshot:
     def _edges_of_kind(self, *kinds: str) -> Mask:
         return np.isin(self._edge_kind, [self._edge_kinds.index(kind) for kind in kinds])
 
-    def _find_types(self, detachedness: NDArray[np.int64] | None) -> NDArray[np.uint16]:
-        numbers = {name: n for n, name in enumerate(self._type_names)} | {"": RAW}
+    def _number(self, name: str) -> int:
+        if name not in self._numbers and len(self._type_names) < np.iinfo(np.uint16).max:
+            self._numbers[name] = len(self._type_names)
+            self._type_names.append(name)
+        return self._numbers.get(name, RAW)
 
-        def number(name: str) -> int:
-            if name not in numbers and len(self._type_names) < np.iinfo(np.uint16).max:
-                numbers[name] = len(self._type_names)
-                self._type_names.append(name)
-            return numbers.get(name, RAW)
+    def _find_types(self) -> NDArray[np.uint16]:
+        by_kind = [self._number(BY_KIND.get(kind, "")) for kind in self._node_kinds]
+        types, named = np.array(by_kind, np.uint16)[self._kind], self._of_kind("object", "native")
+        names, inverse = np.unique(self._names[named], return_inverse=True)
+        types[named] = np.array([self._number(_type_name(self._strings[n])) for n in names])[inverse]
+        return types
 
-        types = np.array([number(BY_KIND.get(kind, "")) for kind in self._node_kinds])[self._kind]
-        named = self._of_kind("object", "native")
-        detached = 0 if detachedness is None else detachedness[named] == 2
-        keys, inverse = np.unique(2 * self._names[named] + detached, return_inverse=True)
-        spelt = [(_type_name(self._strings[key // 2]), key % 2) for key in keys.tolist()]
-        spelt = [(n, lone and n.startswith("<")) for n, lone in spelt]
-        types[named] = np.array([number("Detached " * lone + n) for n, lone in spelt])[inverse]
-        return np.asarray(types, np.uint16)
+    def _mark_the_detached(self, detachedness: NDArray[np.int64]) -> None:
+        """Only the top of a part of a page says whether it is still in the page."""
+        tops = nearest(self._parents, detachedness > 0)
+        detached = (tops >= 0) & (detachedness[tops] == DETACHED)
+        for kind in np.unique(self._types[detached]).tolist():
+            if (name := self._type_names[kind]).startswith("<"):
+                self._types[detached & (self._types == kind)] = self._number(f"Detached {name}")
 
     def _is(self, name: str) -> Mask:
-        return np.asarray(
-            self._types == (self._type_names.index(name) if name in self._type_names else -1)
-        )
+        return np.asarray(self._types == self._numbers.get(name, -1))
 
     def _linked_by(self, name: str) -> NDArray[np.intp]:
         wanted = self._strings.index(name) if name in self._strings else -1
