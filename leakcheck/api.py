@@ -106,7 +106,7 @@ class Diagnosis:
     @property
     def series(self) -> pd.DataFrame:
         """One row for each series or process in the input, worst first."""
-        return pd.DataFrame(list_series(self.findings))
+        return pd.DataFrame(list_series(self.result))
 
     @property
     def retries(self) -> pd.DataFrame:
@@ -134,17 +134,17 @@ class Diagnosis:
         return memory_figure(self.result)
 
     def dashboard(self, workload: str | None = None) -> "Picture":
-        """Jobs in flight, throughput, latency, CPU, RAM and failures, with the knee marked."""
+        """Throughput, latency, CPU, memory and failures by concurrency, with the knee marked."""
         from leakcheck.report.dashboard import dashboard_figure
 
         if self._run:
-            return dashboard_figure(self._run, self.findings)
+            return dashboard_figure(self.result)
         if not self.findings.lifecycle:
             raise UsageError("A memory series has no jobs to show in a dashboard. Use plot().")
         known = {each.name: each for each in self.findings.lifecycle.workloads}
         if (name := workload or next(iter(known), "")) not in known:
             raise UsageError(f"The log has no finished job of {name!r}.{suggest(name, known)}")
-        return dashboard_figure(known[name], self.findings)
+        return dashboard_figure(self.result, known[name])
 
     def to_html(self, *, whole_page: bool = True, with_traces: bool = False) -> str:
         """The page that `leakcheck report` writes."""

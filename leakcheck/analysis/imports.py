@@ -78,8 +78,9 @@ def judge_series(recording: MemorySeries) -> Findings:
 
 def _capacity(workload: Workload) -> Capacity:
     highest = workload.levels[-1].concurrency
-    at = min(workload.levels, key=lambda level: abs(level.concurrency - (workload.knee or highest)))
-    best = max(level.throughput for level in workload.levels)
+    solid = [level for level in workload.levels if not level.thin] or workload.levels
+    at = min(solid, key=lambda level: abs(level.concurrency - (workload.knee or highest)))
+    best = max(level.throughput for level in solid)
     return Capacity(workload.knee, best, at.p95, highest)
 
 

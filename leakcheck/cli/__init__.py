@@ -9,6 +9,7 @@ import click
 
 from leakcheck.cli.commands import leakcheck
 from leakcheck.model.errors import Exit, UsageError, WorkloadError
+from leakcheck.model.text import printable
 
 IMPORTED_OBJECTS = 200_000  # between collections, which would take a fifth of the start-up
 
@@ -20,7 +21,7 @@ def _refuse(message: str, code: int) -> int:
         from leakcheck.report.summary import NOTHING_TO_JUDGE
 
         print_json(NOTHING_TO_JUDGE | {"error": message, "exit_code": code})
-    click.echo(f"leakcheck: {message}", err=True)
+    click.echo(f"leakcheck: {printable(message)}", err=True)
     return code
 
 

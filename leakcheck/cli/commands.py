@@ -113,8 +113,9 @@ def analyze(
 ) -> int:
     """Judge a saved run, a memory series, a job log, or what Prometheus holds.
 
-    A series may be CSV, TSV, JSON Lines, Parquet, a psrecord or mprof file, a Grafana export or a
-    Prometheus reply. The result says which columns and units it took.
+    A series may be a table (CSV, JSON, Parquet, .xlsx), a capture of top, ps, pidstat, docker
+    stats, kubectl top or jstat, a GC log, or a file of perfmon, psrecord, mprof, Grafana or
+    Prometheus. The result says which columns and units it took.
     """
     from leakcheck import api
     from leakcheck.cli import output

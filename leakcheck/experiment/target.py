@@ -117,7 +117,7 @@ def _program(context: Context, profile: Profile) -> Program:
 def _fleet(context: Context, profile: Profile) -> Fleet:
     target = profile.target
     assert target.prometheus and target.query
-    server = Prometheus(target.prometheus, target.query, profile.series.timeout)
+    server = Prometheus(profile)
     fleet = Fleet(server, profile.series.unit, target.scrape_interval)
     fleet.read({})  # a wrong query is found before any load is sent
     trust = "Nothing shows that the series of --query are the processes behind --url."

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from leakcheck.importers.tables import Table, key
+from leakcheck.importers.table import Table, key
 from leakcheck.model.errors import UsageError, suggest
 from leakcheck.model.units import SIZE_SPELLINGS, SIZES
 
@@ -92,17 +92,26 @@ class Cells:
                 return pd.Series(values.to_numpy(zero_copy_only=False), raw.index)
         return self._read_digits(self.text(name), name)
 
-    def _all_read(self, values: Floats, name: Column, problem: str) -> Floats:
+    def all_read(self, values: Floats, name: Column, problem: str) -> Floats:
         if (unread := self.raw(name).notna() & ~np.isfinite(values)).any():
             self.require(unread & self.text(name).notna(), name, problem)
         return values
 
     def numbers(self, name: Column) -> Floats:
-        return self._all_read(self.as_numbers(name), name, "is not a number")
+        return self.all_read(self.as_numbers(name), name, "is not a number")
 
     def has_units(self, name: Column) -> bool:
         found = (WITH_UNIT.fullmatch(str(cell)) for cell in self.raw(name).dropna().head(20))
         return any(match and match[1].lower() in SIZE_SPELLINGS for match in found)
+
+    def has_percents(self, name: Column) -> bool:
+        return any(str(cell).rstrip().endswith("%") for cell in self.raw(name).dropna().head(20))
+
+    def percents(self, name: Column) -> Floats:
+        """With or without their sign. NaN where a cell is no number."""
+        if not self.has_percents(name):
+            return self.as_numbers(name)
+        return self._read_digits(self.text(name).str.rstrip("% "), name)
 
     def sizes(self, name: Column) -> Floats:
         """Bytes, from cells that each have a unit."""
@@ -111,7 +120,7 @@ class Cells:
         scales = units.map({word: SIZES[unit] for word, unit in SIZE_SPELLINGS.items()})
         values = self._read_digits(text.str.replace(r"[A-Za-z]+$", "", regex=True), name)
         sizes = (values * scales.astype(float)).mask(values == 0, 0.0)
-        return self._all_read(sizes, name, "is not a size with a unit, as the other cells are")
+        return self.all_read(sizes, name, "is not a size with a unit, as the other cells are")
 
     def iso_times(self, name: Column) -> "pd.Series[float] | None":
         """Quickly, where the whole column is ISO 8601 of one kind, or is typed as times."""
@@ -155,13 +164,18 @@ class Cells:
             seconds = seconds.fillna(since_epoch(parsed))
         return seconds
 
+    def has_zones(self, name: Column) -> bool:
+        return bool(
+            re.search(rf":\d\d[\d.,]*\s*(?:[AP]M )?{ZONE}", str(self.raw(name).dropna().iloc[0]))
+        )
+
     def _count_zones(self, text: "pd.Series[str]") -> None:
         zoned = text.str.contains(ZONE).fillna(False)
         self.counts["times with no zone, taken as UTC"] += int((text.notna() & ~zoned).sum())
         offset = zoned & ~text.str.contains(r"(?:Z|UTC|[+-]00:?(?:00)?)$").fillna(False)
         self.counts["times in another zone, moved to UTC"] += int(offset.sum())
 
-    def words(self, name: Column, valid: Collection[str] = ()) -> "pd.Series[str]":
+    def words(self, name: Column) -> "pd.Series[str]":
         """As categories, so that only each distinct value is cleaned."""
         raw = self.raw(name)
         codes, distinct = pd.factorize(raw.astype("string") if raw.dtype == object else raw)
@@ -169,18 +183,10 @@ class Cells:
             [f"{v:.15g}" if isinstance(v, float) else str(v).strip() for v in distinct],
             dtype=object,
         )
-        cleaned = cleaned.str.lower() if valid else cleaned
-        merged, categories = pd.factorize(
-            cleaned.mask(cleaned.str.lower().isin(ABSENT if valid else [""]))
-        )
-        words = pd.Series(
+        merged, categories = pd.factorize(cleaned.mask(cleaned == ""))
+        return pd.Series(
             pd.Categorical.from_codes(np.append(merged, -1)[codes], categories), raw.index
         )
-        if valid:
-            self.require(
-                words.notna() & ~words.isin(valid), name, f"is none of {', '.join(valid)}", valid
-            )
-        return words
 
 
 def since_epoch(moments: "pd.Series[Any]") -> Floats:

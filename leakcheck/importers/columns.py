@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Iterable
 
 from leakcheck.importers.cells import Cells
-from leakcheck.importers.tables import key
+from leakcheck.importers.table import key
 from leakcheck.model.errors import UsageError, suggest
+from leakcheck.model.text import printable
 from leakcheck.model.units import SIZE_SPELLINGS, TIME_SPELLINGS
 
 
@@ -13,10 +14,14 @@ def _vocabulary(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-CLOCK = _vocabulary("time timestamp datetime date ts t epoch elapsed ds at unixtime")
-COUNTER = _vocabulary("sample iteration iter step cycle round n i index job jobs request requests")
-DURATION = _vocabulary("cpu response gc pause user system wait")  # a time, but not the time
-MEMORY = _vocabulary("rss vmrss mem memory ram heap resident pss uss real working footprint")
+CLOCK = _vocabulary("time timestamp datetime date ts t epoch elapsed ds at unixtime uptime")
+COUNTER = _vocabulary(
+    "sample iteration iter step cycle round n i index job jobs request requests batch run loop"
+)
+DURATION = _vocabulary("cpu response gc pause user system wait duration took")  # not the time
+# Whatever else a name says, these words say that it is a program's own memory.
+OWN = _vocabulary("rss vmrss heap resident pss uss working footprint private priv anon")
+MEMORY = OWN | _vocabulary("mem memory ram real")
 VIRTUAL = _vocabulary("virtual vms vsz vsize vmsize virt")
 LOAD = _vocabulary("load users vus concurrency rps qps connections inflight throughput")
 NAMES = _vocabulary(
@@ -24,14 +29,22 @@ NAMES = _vocabulary(
     " label app id namespace server"
 )
 RESTARTS = _vocabulary("restart restarts")
-# These rule a column out, whatever else it is called.
 FREE = _vocabulary("free available avail")
-OTHER = FREE | _vocabulary(
-    "cpu percent perc pct % limit max read write sent received rx tx disk net network io"
-    " count total fd fds threads nproc latency request requests errors gen peak"
+CAPACITY = FREE | _vocabulary("limit limits quota capacity requested requests request")
+SHARE = _vocabulary("percent percentage perc pct % util utilization utilisation ratio")
+TRAFFIC = _vocabulary(
+    "read reads write writes written sent received recv rx tx receive transmit disk block net"
+    " network io i o traffic inbound outbound ingress egress upload uploaded download downloaded"
+    " transferred processed response payload storage freed"
 )
-VALUE = _vocabulary("value values val y usage")
-METRIC_WORDS = OTHER | MEMORY | CLOCK | VALUE | {*SIZE_SPELLINGS, *TIME_SPELLINGS}
+PAGE_CACHE = _vocabulary("cache cached buff buffers buffer page file inactive reclaimable")
+COUNTS = _vocabulary("cpu count fd fds threads nproc latency errors gen objects faults")
+OTHER = CAPACITY | SHARE | TRAFFIC | PAGE_CACHE | COUNTS
+CEILING = _vocabulary("max peak hwm committed reserved")  # above the memory in use, or its record
+VALUE = _vocabulary("value values val y usage used")
+METRIC_WORDS = OTHER | CEILING | MEMORY | VIRTUAL | CLOCK | VALUE
+METRIC_WORDS |= {"total", "in", "out", "of", "swap", *SIZE_SPELLINGS, *TIME_SPELLINGS}
+HOST_NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)+")
 SHOWN = 8
 
 
@@ -64,8 +77,38 @@ def time_unit_in(name: object) -> str | None:
     return next((TIME_SPELLINGS[word] for word in words_of(name) if word in TIME_SPELLINGS), None)
 
 
+def is_pod(name: object) -> bool:
+    """`redis-mem-0` and `net-proxy` are names, whatever their words; `mem-free` is a metric."""
+    return bool(HOST_NAME.fullmatch(str(name))) and not says_only(name, METRIC_WORDS)
+
+
+def is_metric(name: object) -> bool:
+    """Whether it says what is measured, and not only of whom."""
+    described = says(name, MEMORY | VIRTUAL | SHARE) or bool(size_unit_in(name))
+    return not is_pod(name) and (described or says_only(name, METRIC_WORDS))
+
+
+def _what_it_measures(name: object) -> list[str]:
+    """A dashboard may put a pod's name beside the metric's."""
+    parts = re.split(r"[\s/.:]+", str(name).partition("{")[0])
+    return [word for part in parts if not is_pod(part) for word in words_of(part)]
+
+
+def is_other(name: object) -> bool:
+    """Traffic, limits, free memory and the page cache are not the program's memory."""
+    words = _what_it_measures(name)
+    flows = not MEMORY.intersection(words) and {"in", "out"}.intersection(words[-1:] + words[:1])
+    ruled_out = CAPACITY | SHARE | {"count", "objects"} if OWN.intersection(words) else OTHER
+    return is_metric(name) and bool(flows or ruled_out.intersection(words))
+
+
 def is_memory(name: object) -> bool:
-    return not says(name, OTHER) and (says(name, MEMORY | VIRTUAL) or bool(size_unit_in(name)))
+    described = says(name, MEMORY | VIRTUAL) or bool(size_unit_in(name))
+    return described and is_metric(name) and not is_other(name)
+
+
+def is_share_of_memory(name: object) -> bool:
+    return says(name, MEMORY | {"memperc"}) and not says(name, FREE | PAGE_CACHE | {"cpu"})
 
 
 def is_process_id(name: object) -> bool:
@@ -73,18 +116,20 @@ def is_process_id(name: object) -> bool:
 
 
 def require_used(name: str) -> None:
-    if says(name, FREE):
+    if FREE.intersection(_what_it_measures(name)):
         raise UsageError(f"{name!r} is free memory, which a leak lowers. Give the used.")
 
 
-def resident_first(names: Iterable[str]) -> list[str]:
-    """Those that name memory. Address space counts only where there is nothing else."""
+def in_use_first(names: Iterable[str]) -> list[str]:
+    """Those that name memory. Address space and ceilings count only where there is no other."""
     found = [name for name in names if is_memory(name)]
-    return [name for name in found if not says(name, VIRTUAL)] or found
+    above = (n for n in found if says(n, VIRTUAL | CEILING) or {"heap", "total"} <= {*words_of(n)})
+    ceilings = set(above)
+    return [name for name in found if name not in ceilings] or found
 
 
 def listed(names: Iterable[object]) -> str:
-    names = [repr(str(name)[:60]) for name in names]
+    names = [f"'{printable(str(name)[:60])}'" for name in names]
     return ", ".join(names[:SHOWN]) + f" and {len(names) - SHOWN:,} more" * (len(names) > SHOWN)
 
 
@@ -115,7 +160,7 @@ class Columns:
         return [
             n
             for n in self.free
-            if says(self.titles[n], vocabulary) and not says(self.titles[n], but)
+            if says(title := self.titles[n], vocabulary) and not (says(title, but) or is_pod(title))
         ]
 
     def unclear(self, what: str, option: str, positions: Iterable[int] = ()) -> UsageError:

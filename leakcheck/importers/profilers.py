@@ -1,6 +1,5 @@
 """The files that psrecord and mprof write. What they call MB is MiB."""
 
-import dataclasses
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -8,11 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from leakcheck.importers.imported import Imported, in_order
-from leakcheck.importers.series import read_series
-from leakcheck.importers.tables import Table
 from leakcheck.model.errors import UsageError
 from leakcheck.model.units import MIB
-from leakcheck.profile.schema import SeriesOptions
 
 PSRECORD_HEADER = re.compile(rb"\A\s*# Elapsed time .*")
 PSRECORD_NAMES = (
@@ -46,8 +42,3 @@ def with_plain_header(data: bytes) -> bytes:
         return data
     names = PSRECORD_NAMES.split()[: 8 if b"Read" in header[0] else 4]
     return " ".join(names).encode() + data[header.end() :]
-
-
-def read_psrecord(table: Table, options: SeriesOptions) -> Imported:
-    found = read_series(table, options.model_copy(update={"unit": options.unit or "MiB"}))
-    return dataclasses.replace(found, one_process=True)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from leakcheck.importers.imported import NO_VALUE, Imported, in_order, require_few_enough, unit_of
-from leakcheck.model.errors import UsageError
-from leakcheck.model.readings import Readings
+from leakcheck.model.errors import UsageError, WorkloadError
+from leakcheck.model.readings import Falls, Floats, Readings
 from leakcheck.model.units import SIZES, format_duration
+from leakcheck.profile import Profile
 from leakcheck.profile.schema import SeriesOptions
 from leakcheck.sampling.prometheus import Labels, Prometheus, label_of, result_of
 
@@ -21,9 +22,12 @@ USUAL_POINTS, MAX_POINTS = 10_080, 1_000_000  # a week of minutes
 MAX_TOTAL_POINTS = 200_000_000
 LOOKBACK = 300
 ZOOM = 4  # data that fills less than a quarter of the range is asked for again, more finely
+IDENTITY = ("job", "instance", "namespace", "pod", "container")
+
+Spans = list[tuple[float, float, float]]  # each page's start, end and step
 
 
-def _series(pages: Iterable[list[Any]], title: str, unit: str | None, source: str) -> Imported:
+def _points(pages: Iterable[list[Any]], source: str) -> dict[Labels, Floats]:
     parts: dict[Labels, list[np.ndarray]] = defaultdict(list)
     total = 0
     for result in (result for page in pages for result in page):
@@ -35,9 +39,16 @@ def _series(pages: Iterable[list[Any]], title: str, unit: str | None, source: st
         require_few_enough(len(parts), source)
         if (total := total + len(points)) > MAX_TOTAL_POINTS:
             raise UsageError(f"{source} has over {MAX_TOTAL_POINTS:,} points: raise --step.")
+    return {labels: np.concatenate(pieces) for labels, pieces in parts.items()}
+
+
+def _with_values(parts: dict[Labels, Floats]) -> dict[Labels, Floats]:
+    return {labels: points for labels, points in parts.items() if np.isfinite(points[:, 1]).any()}
+
+
+def _series(parts: dict[Labels, Floats], title: str, unit: str | None, source: str) -> Imported:
     shared = set.intersection(*map(set, parts)) if parts else set()
-    whole = {labels: np.concatenate(pieces) for labels, pieces in parts.items()}
-    whole = {labels: points for labels, points in whole.items() if np.isfinite(points[:, 1]).any()}
+    whole = _with_values(parts)
     if not whole:
         raise UsageError(f"{source}: the query matched no series with a value in that time.")
     tops = np.array([np.nanmax(points[:, 1]) for points in whole.values()])
@@ -59,7 +70,8 @@ def is_reply(data: bytes) -> bool:
 
 
 def read_reply(data: bytes, source: str, options: SeriesOptions) -> Imported:
-    return _series([result_of(data, "matrix", source)], "the reply", options.unit, source)
+    parts = _points([result_of(data, "matrix", source)], source)
+    return _series(parts, "the reply", options.unit, source)
 
 
 def _without_echo(raw: Readings, ended_before: float) -> Readings:
@@ -71,19 +83,48 @@ def _without_echo(raw: Readings, ended_before: float) -> Readings:
     return raw.take(np.arange(changes[-1] + 1)) if LOOKBACK - 60 <= echo <= LOOKBACK else raw
 
 
+def _with_restarts(
+    found: Imported, labels: list[Labels], server: Prometheus, spans: Spans
+) -> Imported:
+    """A start time that changes tells a restart from a collection."""
+    names = [name for name in IDENTITY if all(name in dict(each) for each in labels)]
+    if not (server.start_metric and names):
+        return found
+    try:
+        starts = _points((server.start_times(names, *span) for span in spans), server.name)
+    except (UsageError, WorkloadError):  # falls are then asked about, where they matter
+        return found
+    known = defaultdict(list)
+    for each, points in starts.items():
+        known[tuple(dict(each).get(name) for name in names)].append(points)
+    series = []
+    for readings, each in zip(found.series, labels, strict=True):
+        if pieces := known.get(tuple(dict(each)[name] for name in names)):
+            points = np.concatenate(pieces)
+            times, started = points[np.argsort(points[:, 0])].T
+            at = (np.searchsorted(times, readings.clock, "right") - 1).clip(0)
+            # A container's workers can restart within it.
+            falls = Falls.COLLECTIONS if "process" in server.start_metric else readings.falls
+            readings = replace(readings, life=np.fmax.accumulate(started)[at], falls=falls)
+        series.append(readings)
+    told = f"; {server.start_metric!r} to tell restarts" * bool(known)
+    return replace(found, series=series, read_as=found.read_as + told)
+
+
 def _query(server: Prometheus, start: float, end: float, step: float, unit: str | None) -> Imported:
     points = int((end - start) // step) + 1
     if points > MAX_POINTS:
         raise UsageError(f"That is {points:,} points a series, over {MAX_POINTS:,}: raise --step.")
     firsts = end - step * np.arange(points - 1, -1, -PAGE_POINTS)
-    pages = (server.range(at, min(end, at + step * (PAGE_POINTS - 1)), step) for at in firsts)
-    found = _series(pages, "the query", unit or server.unit, server.name)
-    read_as = f"{found.read_as}, every {format_duration(step)}"
-    return replace(found, read_as=read_as)
+    spans = [(at, min(end, at + step * (PAGE_POINTS - 1)), step) for at in firsts]
+    parts = _points((server.range(*span) for span in spans), server.name)
+    found = _series(parts, "the query", unit or server.unit, server.name)
+    found = replace(found, read_as=f"{found.read_as}, every {format_duration(step)}")
+    return _with_restarts(found, list(_with_values(parts)), server, spans)
 
 
-def fetch(url: str, query: str, options: SeriesOptions) -> Imported:
-    server = Prometheus(url, query, options.timeout)
+def fetch(profile: Profile) -> Imported:
+    server, options = Prometheus(profile), profile.series
     until = end = math.floor(options.until.timestamp() if options.until else time.time())
     start = end - options.since
     while True:

@@ -6,11 +6,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from leakcheck.importers import joblog, profilers, prometheus
+from leakcheck.importers import profilers, prometheus
+from leakcheck.importers.captures import read_capture
+from leakcheck.importers.files import parse_table, read_bytes, read_table
 from leakcheck.importers.imported import Imported
+from leakcheck.importers.jobs.attempts import read_attempts
+from leakcheck.importers.jobs.dialects import is_job_log
+from leakcheck.importers.json_rows import unnested
 from leakcheck.importers.load import with_load
+from leakcheck.importers.presets import with_presets
 from leakcheck.importers.series import read_series
-from leakcheck.importers.tables import Table, from_frame, key, parse_table, read_bytes, read_table
+from leakcheck.importers.table import Table, from_frame
 from leakcheck.model.errors import UsageError
 from leakcheck.model.readings import Falls
 from leakcheck.profile import Profile
@@ -24,23 +30,38 @@ def _odd(counts: Counter[str]) -> dict[str, int]:
     return {what: int(count) for what, count in counts.items() if count}
 
 
+def _require_comparable(recording: MemorySeries) -> None:
+    gates, name = recording.profile.gates, recording.name
+    if recording.in_percent and (
+        gates.max_leak or gates.max_peak_memory or recording.profile.cache
+    ):
+        raise UsageError(f"{name} is in percent, and the gates are in bytes: give --total.")
+    if not (limit := gates.max_leak):
+        return
+    if limit.per == "hour" and any(each.time is None for each in recording.series):
+        raise UsageError(f"{name} has no times: give --max-leak per job, or --interval.")
+    if limit.per == "job" and any(each.jobs is None for each in recording.series):
+        raise UsageError(f"{name} has times and so a rate per hour: give --max-leak per hour.")
+
+
 def _of_series(found: Imported, name: str, profile: Profile, load: Source | None) -> MemorySeries:
-    limit = profile.gates.max_leak
-    if limit and (limit.per == "hour") != found.clocked:
-        has, per = ("times", "hour") if found.clocked else ("no times", "job")
-        raise UsageError(f"{name} has {has} and so a rate per {per}: give --max-leak per {per}.")
+    if load is not None and not found.clocked:
+        raise UsageError(f"--load: {name} has no times to line it up with. Give --interval.")
     found = found if load is None else with_load(found, load, profile.series)
     falls = profile.series.falls or (Falls.COLLECTIONS if found.one_process else None)
     series = [replace(each, falls=Falls(falls)) if falls else each for each in found.series]
     if not found.clocked:
         series = [replace(each, time=None, jobs=each.time) for each in series]
-    return MemorySeries(
+    recording = MemorySeries(
         name=name,
         profile=profile,
         irregular=_odd(found.counts),
         series=tuple(series),
         read_as=found.read_as,
+        in_percent=found.in_percent,
     )
+    _require_comparable(recording)
+    return recording
 
 
 def _earlier_rows(log: Path) -> list[Table]:
@@ -52,18 +73,23 @@ def _read(source: Source, options: SeriesOptions) -> Imported | list[Table]:
     """A memory series, or the tables of a job log."""
     if isinstance(source, pd.DataFrame):
         table = from_frame(source)
-    elif not (data := read_bytes(source)) and (earlier := _earlier_rows(source)):
+    elif not (data := read_bytes(source, options.sheet)) and (earlier := _earlier_rows(source)):
         return earlier
     elif prometheus.is_reply(data):
         return prometheus.read_reply(data, str(source), options)
     elif profilers.MPROF_START.match(data):
         return profilers.read_mprof(data, source)
+    elif not (options.memory or options.time) and (capture := read_capture(data, str(source))):
+        found = read_series(capture[0], options)
+        return replace(found, read_as=f"the output of {capture[1]}: {found.read_as}")
     else:
-        table = parse_table(profilers.with_plain_header(data), source)
-    names = set(map(key, table.frame.columns))
-    if names & joblog.MARKS and not options.memory:
+        table = parse_table(profilers.with_plain_header(data), source, options.sheet)
+    table = table if is_job_log(table, options) else unnested(table)
+    if is_job_log(table, options):
         return [*_earlier_rows(source), table] if isinstance(source, Path) else [table]
-    return (profilers.read_psrecord if "memreal" in names else read_series)(table, options)
+    known = with_presets(table, options)
+    found = read_series(table, known)
+    return replace(found, one_process=found.one_process or known.falls == "collections")
 
 
 def read_source(source: Source, profile: Profile, load: Source | None) -> JobLog | MemorySeries:
@@ -75,11 +101,10 @@ def read_source(source: Source, profile: Profile, load: Source | None) -> JobLog
         return _of_series(found, name, profile, load)
     if load is not None:
         raise UsageError("--load is for a memory series. A job log shows its own load.")
-    attempts, counts = joblog.read_attempts(found)
+    attempts, counts = read_attempts(found, profile)
     return JobLog(name=name, profile=profile, irregular=_odd(counts), attempts=attempts, path=path)
 
 
 def read_prometheus(profile: Profile, load: Source | None) -> MemorySeries:
-    url, query = profile.target.prometheus, profile.target.query
-    assert url and query
-    return _of_series(prometheus.fetch(url, query, profile.series), query, profile, load)
+    assert profile.target.query
+    return _of_series(prometheus.fetch(profile), profile.target.query, profile, load)

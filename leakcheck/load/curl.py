@@ -12,6 +12,7 @@ from leakcheck.agent.classify import BY_STATUS
 from leakcheck.agent.journal import BUFFER_BYTES, JOB
 from leakcheck.load.requests import Route
 from leakcheck.model.records import JobError, Load
+from leakcheck.sampling.certificates import trust_as_configured
 
 TIMEOUT_SECONDS = 30
 WAIT_SECONDS = 0.02
@@ -67,6 +68,7 @@ def new_transfer(address: str, worker: int = 0) -> Transfer:
     transfer.setopt(pycurl.NOSIGNAL, True)
     transfer.setopt(pycurl.TIMEOUT, TIMEOUT_SECONDS)
     transfer.setopt(pycurl.USERAGENT, "leakcheck")
+    trust_as_configured(transfer)
     return transfer
 
 

@@ -15,6 +15,7 @@ from leakcheck.model.units import MIB, format_duration
 from leakcheck.process.poller import Poller
 from leakcheck.process.programs import Program
 from leakcheck.sampling import sockets
+from leakcheck.sampling.certificates import why_unanswered
 
 READY_SHARE = 0.8  # of the budget at most, so that "never ready" is said within it
 POLL_SECONDS = 0.05
@@ -93,7 +94,7 @@ class Endpoint:
         try:
             status, _ = self._fetch(requests.routes(self._plan.request, self._url)[0], seconds)
         except pycurl.error as error:
-            return f"it does not answer ({error.args[-1]})"
+            return f"it does not answer ({why_unanswered(error)})"
         return f"it answers HTTP {status}" if status in STILL_STARTING else None
 
     def await_ready(self) -> None:

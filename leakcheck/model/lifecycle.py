@@ -16,6 +16,25 @@ class Level:
     cpu: float | None
     rss: float | None
     errors: dict[str, int]
+    thin: bool = False  # too few jobs for its figures to be relied on
+
+
+@dataclass(frozen=True)
+class Outage:
+    """A time when nearly all jobs failed or hung, though the load was ordinary."""
+
+    start_s: float  # from the log's first job
+    seconds: float
+    jobs: int
+
+
+@dataclass(frozen=True)
+class FailuresFrom:
+    """The concurrency from which nearly all failures come."""
+
+    concurrency: int
+    rate: float
+    rate_below: float
 
 
 @dataclass(frozen=True)
@@ -27,6 +46,11 @@ class Workload:
     mean_run: float
     slowdown: float  # of successes, at the highest level over the lowest
     levels: tuple[Level, ...]
+    shared_pool: bool = False  # so that its concurrency counts the other workloads' jobs too
+    slows: bool = False  # as concurrency rises, beyond noise
+    cpu_full: float | None = None  # the cores at which CPU use stays when it is busiest
+    failures_from: FailuresFrom | None = None
+    outage: Outage | None = None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,9 @@ HOUR = 3600.0
 DAY = 24 * HOUR
 BINARY_SIZES = {"B": 1, "KiB": KIB, "MiB": MIB, "GiB": GIB, "TiB": TIB}
 SIZES = {**BINARY_SIZES, "kB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
+# With no total, shares are judged as those of a small machine's memory, and shown as shares.
+PERCENT = 4 * GIB / 100
+SHARES = {"%": PERCENT, "ratio": 100 * PERCENT}
 DURATIONS = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": HOUR, "d": DAY}
 SIZE_SPELLINGS = (
     {unit.lower(): unit for unit in SIZES}
@@ -69,7 +72,7 @@ def _unit(word: object, spellings: Mapping[str, str]) -> str:
 
 
 def size_unit(word: object) -> str:
-    return _unit(word, SIZE_SPELLINGS)
+    return _unit(word, SIZE_SPELLINGS | {"percent": "%"} | {unit: unit for unit in SHARES})
 
 
 def time_unit(word: object) -> str:
@@ -101,6 +104,10 @@ def format_number(value: float) -> str:
 
 def format_size(size: float) -> str:
     return _scaled(size, BINARY_SIZES)
+
+
+def format_share(size: float) -> str:
+    return f"{format_number(size / PERCENT)}%"
 
 
 def format_duration(seconds: float) -> str:

@@ -38,6 +38,7 @@ LISTS: dict[str, type[Section]] = {
 }
 MAY_HOLD_SECRETS = {"request", "url", "command", "collect", "pprof", "prometheus"}
 SECTION_OF = {key: name for name, section in SECTIONS.items() for key in section.model_fields}
+SECTION_OF["interval"] = "load"  # a watch's; `read_gates` gives it to the series
 
 
 def existing(path: Path) -> Path:
@@ -244,6 +245,9 @@ def _with_profile(path: object, options: Mapping[str, object]) -> Profile:
 def read_gates(path: str | Path | None, options: Mapping[str, object]) -> Profile:
     """A profile for judging a series or a job log, which needs no target."""
     profile = _with_profile(path, options)
+    if options.get("interval") is not None:
+        series = profile.series.model_copy(update={"interval": profile.load.interval})
+        profile = profile.model_copy(update={"series": series})
     _check_prometheus(profile.target)
     return profile
 

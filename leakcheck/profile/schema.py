@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -51,7 +52,24 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _pairs(value: object) -> object:
+    given = _listed(value)
+    if not isinstance(given, list):
+        return given
+    if not all("=" in str(each) for each in given):
+        raise ValueError("write it as NAME=VALUE")
+    return dict(str(each).split("=", 1) for each in given)
+
+
+def _zone(value: object) -> str:
+    try:
+        return ZoneInfo(str(value)).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{value!r} is no time zone, such as Europe/Berlin or UTC") from None
+
+
 SizeUnit = Annotated[str, BeforeValidator(size_unit)]
+Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
 TimeUnit = Annotated[str, BeforeValidator(time_unit)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
 Size = Annotated[float, BeforeValidator(parse_size), Field(gt=0)]
@@ -90,6 +108,7 @@ class Target(Section):
     ready_timeout: Seconds = 60.0
     prometheus: str | None = None
     query: str | None = None
+    tenant: OneLine | None = None
     scrape_interval: Seconds = 15.0
     locust: str | None = None
     locust_workers: Workers = 2
@@ -188,14 +207,20 @@ class Gates(Section):
 
 
 class SeriesOptions(Section):
-    """How `analyze` reads a memory series. What is not given is found, or asked for."""
+    """How `analyze` reads a series or a job log. What is not given is found, or asked for."""
 
     time: str | None = None
     memory: Names = []
     by: Names = []
     unit: SizeUnit | None = None
     time_unit: TimeUnit | None = None
+    total: Size | None = None
+    interval: Seconds | None = None
     date_format: str | None = None
+    zone: Annotated[str, BeforeValidator(_zone)] | None = None
+    sheet: str | None = None
+    field: Pairs = {}
+    status: Pairs = {}
     decimal: Literal[".", ","] | None = None
     falls: Literal["restarts", "collections"] | None = None
     load_column: str | None = None

@@ -73,7 +73,8 @@ def command_line(mode: str, target: object, options: Mapping[str, object]) -> st
     for key, given in options.items():
         if given is not None and key not in ("command", "collect", "known_leak"):
             option = f"--{key.replace('_', '-')}"
-            for value in given if isinstance(given, list) else [given]:
+            values = [f"{k}={v}" for k, v in given.items()] if isinstance(given, dict) else given
+            for value in values if isinstance(values, list) else [values]:
                 text = name_of(value) if callable(value) else str(value)
                 shown = public_url(text) if key in ("url", "pprof", "prometheus") else text
                 words += [option] if value is True else [option, shown]

@@ -21,6 +21,7 @@ class Imported:
 class MemorySeries(Imported):
     series: tuple[Readings, ...]
     read_as: str  # the columns and units that were taken
+    in_percent: bool = False  # of a total that is not known; see `units.PERCENT`
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,11 +6,12 @@ import math
 from leakcheck.analysis.judge import Result
 from leakcheck.analysis.memory.policy import MOSTLY
 from leakcheck.experiment.policy import budget_needed
-from leakcheck.model.findings import Cache, Findings, Leak, Saturation, Verdict
+from leakcheck.model.findings import Cache, Findings, Leak, Memory, Saturation, Verdict
 from leakcheck.model.records import Ending
 from leakcheck.model.units import GIB, MIB, format_duration
 from leakcheck.recording import JobLog, MemorySeries, Recording, Run
 from leakcheck.report.heap import HANDLES, explained, place
+from leakcheck.report.troubles import worst_trouble
 
 BOUND_MARGIN = 1.25  # a documented bound leaves room for the ceiling to vary between runs
 EXPERIMENT = "leakcheck run --url URL -- COMMAND"
@@ -108,10 +109,16 @@ def _after_leak(recording: Recording, leak: Leak) -> str:
 
 
 def next_step(result: Result) -> str | None:
-    if not (memory := result.findings.memory):
-        return None
-    if memory.leak:
+    memory, trouble = result.findings.memory, worst_trouble(result)
+    if memory and memory.leak:
         return _after_leak(result.recording, memory.leak)
+    steps = (trouble and trouble.next_step, _after_no_leak(result, memory) if memory else None)
+    return " ".join(filter(None, steps)) or None
+
+
+def _after_no_leak(result: Result, memory: Memory) -> str | None:
+    if memory.cache and isinstance(result.recording, MemorySeries) and result.recording.in_percent:
+        return "This is no leak. With --total, it gives a bound to document."
     if memory.verdict == Verdict.INCONCLUSIVE:
         return _after_doubt(result)
     if memory.cache:

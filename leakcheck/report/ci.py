@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 from leakcheck.analysis.judge import Result
 from leakcheck.model.errors import Exit
+from leakcheck.model.text import printable
 from leakcheck.recording import Run
 from leakcheck.report import wording
 from leakcheck.report.advice import next_step
@@ -15,7 +16,7 @@ MAX_SUMMARY_BYTES = 900_000  # GitHub drops a summary over 1 MiB
 
 
 def _title(run: Result) -> str:
-    return wording.printable(f"{wording.title(run.findings)}: {wording.headline(run)}")
+    return printable(f"{wording.title(run)}: {wording.headline(run)}")
 
 
 def _details(run: Result) -> str:
@@ -23,11 +24,11 @@ def _details(run: Result) -> str:
     indented = (
         f"{label:9}{words}".replace("\n", "\n" + 9 * " ") for label, words in lines if words
     )
-    return wording.printable("\n".join(indented))
+    return printable("\n".join(indented))
 
 
 def _name(run: Result) -> str:
-    return wording.printable(run.recording.name)
+    return printable(run.recording.name)
 
 
 def junit(runs: Sequence[Result]) -> bytes:

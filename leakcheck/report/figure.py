@@ -1,6 +1,8 @@
 """The picture of memory against load."""
 
 import io
+import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,13 +12,15 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from leakcheck.analysis.judge import Result
 from leakcheck.model.findings import Memory, Verdict
 from leakcheck.model.readings import Floats, Readings
-from leakcheck.model.units import DURATIONS, KIB, MIB
-from leakcheck.recording import Run
+from leakcheck.model.text import printable
+from leakcheck.model.units import DURATIONS, KIB, MIB, PERCENT
+from leakcheck.recording import MemorySeries, Run
 from leakcheck.report import wording
 from leakcheck.report.reasons import gauge_title
 
 # Okabe and Ito's colours, each with its own marker or dash, for colour blindness and print.
 BLUE, SKY, VERMILLION, GREEN, GREY = "#0072B2", "#56B4E9", "#D55E00", "#009E73", "#DDDDDD"
+PALETTE = (BLUE, "#E69F00", GREEN, VERMILLION, "#CC79A7", "#777777")
 MOST_POINTS = 20_000  # that are drawn of a series
 
 
@@ -34,6 +38,30 @@ def warm_up() -> None:
     figure = Picture(figsize=(1, 1))
     figure.add_subplot().set_title("leak", fontweight="bold")
     figure._repr_png_()
+
+
+def legend(axes: Axes, inside: bool = False) -> None:
+    if count := len(axes.get_legend_handles_labels()[0]):
+        style: dict[str, Any] = {
+            "frameon": False,
+            "fontsize": "small",
+            "columnspacing": 1,
+            "handletextpad": 0.3,
+        }
+        above: dict[str, Any] = {
+            "loc": "lower right",
+            "bbox_to_anchor": (1, 1),
+            "ncols": count,
+            "borderpad": 0,
+        }
+        axes.legend(
+            **style, **({"loc": "upper left", "ncols": 2} if inside else above), borderaxespad=0.2
+        )
+
+
+def time_unit(seconds: float) -> tuple[str, float]:
+    """The largest of which that time has a few."""
+    return [("s", 1.0), *((n, size) for n, size in DURATIONS.items() if 3 * size <= seconds)][-1]
 
 
 def _behind(axes: Axes, x: Floats, load: Floats, label: str, headroom: float) -> object:
@@ -113,30 +141,30 @@ def _over_jobs(axes: Axes, run: Run, memory: Memory) -> None:
     axes.legend(loc="upper left", ncols=4, frameon=False)
 
 
-def _imported(axes: Axes, whole: Readings, memory: Memory) -> None:
-    units = [unit for unit, size in DURATIONS.items() if 3 * size <= np.ptp(whole.clock)]
-    unit, clocked = units[-1] if units else "s", whole.time is not None
+def _imported(axes: Axes, whole: Readings, memory: Memory, in_percent: bool) -> None:
+    label, size = ("%", PERCENT) if in_percent else ("MiB", MIB)
+    unit, clocked = time_unit(np.ptp(whole.clock))[0], whole.time is not None
     shown = whole.take(slice(None, None, 1 + len(whole) // MOST_POINTS))
 
     def along(readings: Readings) -> Floats:
         return np.asarray((readings.clock - whole.clock[0]) / (DURATIONS[unit] if clocked else 1))
 
-    values = np.where(shown.values > 0, shown.values / MIB, np.nan)
+    values = np.where(shown.values > 0, shown.values / size, np.nan)
     axes.plot(along(shown), values, color=SKY, linewidth=0.8, label="as recorded")
     for number, curve in enumerate(memory.curves):
         floor, first = curve.readings.take(curve.floor), number == 0
         axes.plot(
-            along(floor), floor.values / MIB, "o", color=BLUE, markersize=3, label="floor" * first
+            along(floor), floor.values / size, "o", color=BLUE, markersize=3, label="floor" * first
         )
-        axes.plot(along(floor), curve.fitted / MIB, color=VERMILLION, label="fit" * first)
+        axes.plot(along(floor), curve.fitted / size, color=VERMILLION, label="fit" * first)
     handles: list[object] = [*axes.get_legend_handles_labels()[0]]
     if shown.load is not None:
         handles.append(_behind(axes, along(shown), shown.load, "load", 3))
-    axes.set_title(wording.printable(whole.name)[:100], loc="left", fontsize=10, parse_math=False)
+    axes.set_title(printable(whole.name)[:100], loc="left", fontsize=10, parse_math=False)
     bottom, top = axes.get_ylim()
     axes.set(
         xlabel=f"time ({unit})" if clocked else "jobs",
-        ylabel="MiB",
+        ylabel=label,
         ylim=(bottom, max(top + (top - bottom) / 8, bottom + 4)),
     )
     axes.legend(handles=handles, loc="upper left", ncols=4, frameon=False)
@@ -146,12 +174,15 @@ def memory_figure(result: Result) -> Picture:
     recording, findings = result
     figure = Picture(figsize=(9, 6))
     figure.subplots_adjust(left=0.09, right=0.92, top=0.91, bottom=0.09, hspace=0.28)
-    title = wording.printable(f"{wording.title(findings)}: {wording.headline(result)}")[:90]
+    title = textwrap.fill(
+        printable(f"{wording.title(result)}: {wording.headline(result)}"), 82, max_lines=2
+    )
     figure.suptitle(title, x=0.09, horizontalalignment="left", fontweight="bold", parse_math=False)
     if isinstance(recording, Run) and not recording.samples.empty:
         _over_time(figure.add_subplot(2, 1, 1), recording)
         if findings.memory:
             _over_jobs(figure.add_subplot(2, 1, 2), recording, findings.memory)
     elif findings.memory and findings.worst:
-        _imported(figure.add_subplot(), findings.worst, findings.memory)
+        in_percent = isinstance(recording, MemorySeries) and recording.in_percent
+        _imported(figure.add_subplot(), findings.worst, findings.memory, in_percent)
     return figure

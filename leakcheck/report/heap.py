@@ -29,7 +29,7 @@ def place(site: Site) -> str:
     )
 
 
-def _per(pace: float, by_the_clock: bool, unit: str = "B") -> str:
+def spell_pace(pace: float, by_the_clock: bool, unit: str = "B") -> str:
     amount = pace * (HOUR if by_the_clock else 1)
     spelt = format_size(amount) if unit == "B" else f"{format_number(amount)} {unit}"
     spelt = {"1 entries": "1 entry", "1 blocks": "1 block"}.get(spelt, spelt)
@@ -46,8 +46,12 @@ def holder_name(owner: Owner) -> str:
 def holder_line(owner: Owner) -> str:
     timed = owner.bytes_per_job is None
     entries = owner.entries_per_second if timed else owner.entries_per_job
-    parts = [_per(max(0, owner.pace), timed)]
-    parts += [_per(entries, timed, "blocks" if owner.latest.lost else "entries")] if entries else []
+    parts = [spell_pace(max(0, owner.pace), timed)]
+    parts += (
+        [spell_pace(entries, timed, "blocks" if owner.latest.lost else "entries")]
+        if entries
+        else []
+    )
     if owner.ceiling:
         why = "freed by the timer at" if owner.nature == Nature.TIMED else "bound by"
         bound = f"{why} {short_path(owner.bound_by)}" if owner.bound_by else "as its keys recur"
@@ -80,5 +84,5 @@ def site_lines(site: Site, leak: Leak | None, by_the_clock: bool) -> str:
         (site.opened, f"such as {site.opened}"),
         (site.method == "net change", "estimated; the `native` extra gives native stacks"),
     )
-    head = f"{place(site)}: {_per(site.per_job, by_the_clock, unit)}{share}"
+    head = f"{place(site)}: {spell_pace(site.per_job, by_the_clock, unit)}{share}"
     return "\n  ".join([head, *(text for known, text in details if known)])

@@ -7,49 +7,48 @@ from leakcheck.model.units import format_duration
 
 SHOWN = 5
 NOTABLE_SLOWDOWN = 1.5
-MOST_FAILURES = 0.9
 
 
 def _listed(counts: dict[str, int]) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in list(counts.items())[:SHOWN])
 
 
+def _cause(workload: Workload) -> str:
+    if workload.bottleneck == "workers":
+        return "so the delay is too few workers"
+    if workload.cpu_full:
+        return f"and CPU use stays at {workload.cpu_full:g} cores, so more workers would not help"
+    if workload.slows:
+        return "and jobs slow down with concurrency, so more workers would not help"
+    return "so any delay is in the jobs"
+
+
 def _workload(workload: Workload) -> str:
     wait, run = format_duration(workload.mean_wait), format_duration(workload.mean_run)
-    cause = (
-        "too few workers" if workload.bottleneck == "workers" else "slow jobs, not too few workers"
-    )
     knee = f"knee at {workload.knee}" if workload.knee else "no knee"
-    text = (
-        f"{workload.name}: {knee}; {wait} waiting and {run} running on average, so any delay is"
-        f" {cause}."
-    )
-    if workload.slowdown >= NOTABLE_SLOWDOWN:
-        top = workload.levels[-1].concurrency
-        text += f" Successes take {workload.slowdown:.1f} times as long at a concurrency of {top}."
+    knee += ", counting all workloads' jobs" * bool(workload.knee and workload.shared_pool)
+    text = f"{workload.name}: {knee}; {wait} waiting and {run} running on average,"
+    text += f" {_cause(workload)}."
+    if workload.slows and workload.slowdown >= NOTABLE_SLOWDOWN:
+        text += f" Successes take {workload.slowdown:.1f} times as long when it is busiest."
+    if outage := workload.outage:
+        text += (
+            f" An outage of {format_duration(outage.seconds)},"
+            f" {format_duration(outage.start_s)} into the log, is left out."
+        )
     return text
 
 
 def _where_failures_start(workload: Workload) -> str | None:
-    """The concurrency from which nearly all failures come, where that singles any out."""
-    failed, jobs = (
-        sum(getattr(level, n) for level in workload.levels) for n in ("failed", "completed")
+    if not (start := workload.failures_from):
+        return None
+    return (
+        f"{workload.name}: {start.rate:.0%} fail from a concurrency of {start.concurrency} up,"
+        f" and {start.rate_below:.0%} below it."
     )
-    failed_above = jobs_above = 0
-    for level in reversed(workload.levels[1:]):
-        failed_above, jobs_above = failed_above + level.failed, jobs_above + level.completed
-        if failed and failed_above >= MOST_FAILURES * failed:
-            below = (failed - failed_above) / max(1, jobs - jobs_above)
-            if failed_above / jobs_above > 2 * below:
-                return (
-                    f"{workload.name}: {failed_above / jobs_above:.0%} fail from a concurrency of"
-                    f" {level.concurrency} up, and {below:.0%} below it."
-                )
-            break
-    return None
 
 
-def _queue(queue: Queue) -> str:
+def describe_queue(queue: Queue) -> str:
     who = [f"priority {queue.priority}"] * (queue.priority is not None) + [queue.profile or ""]
     never = f", and {queue.never_started:,} never started" if queue.never_started else ""
     return (
@@ -60,7 +59,7 @@ def _queue(queue: Queue) -> str:
 
 def evidence(found: Lifecycle, from_log: bool) -> Iterator[tuple[str, str]]:
     starved = [queue for queue in found.queues if queue.starved]
-    yield from (("Starved", _queue(queue)) for queue in starved[:SHOWN])
+    yield from (("Starved", describe_queue(queue)) for queue in starved[:SHOWN])
     for workload in found.workloads[:SHOWN]:
         if from_log or workload.bottleneck == "workers":
             yield "Jobs", _workload(workload)
@@ -76,4 +75,4 @@ def evidence(found: Lifecycle, from_log: bool) -> Iterator[tuple[str, str]]:
     if found.retries:
         yield "Retries", f"after {_listed(found.retries)}"
     if found.queues and not starved:
-        yield "Waiting", _queue(found.queues[0])
+        yield "Waiting", describe_queue(found.queues[0])

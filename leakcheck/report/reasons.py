@@ -6,6 +6,7 @@ from typing import Any
 from leakcheck.model.readings import Gauge
 from leakcheck.model.reasons import Reason, Why
 from leakcheck.model.units import format_duration, format_size
+from leakcheck.report.spelling import PLAINLY, Spelling
 
 GAUGES = {
     "fds": "open descriptors",
@@ -100,13 +101,13 @@ def gauge_title(gauge: Gauge | None) -> str:
     return GAUGES.get(gauge.column, gauge.column)
 
 
-def _window(jobs: float | None, seconds: float | None) -> str:
+def _window(jobs: float | None, seconds: float | None, job: str) -> str:
     if not jobs:
         return f"the last {format_duration(seconds or 0)}"
-    return f"the last {jobs:,.0f} jobs" + (f" ({format_duration(seconds)})" if seconds else "")
+    return f"the last {jobs:,.0f} {job}s" + (f" ({format_duration(seconds)})" if seconds else "")
 
 
-def sentence(reason: Reason) -> str:
+def sentence(reason: Reason, spell: Spelling = PLAINLY) -> str:
     given: dict[str, Any] = reason.values
     gauge, apart = given.get("gauge"), [TERMS[name] for name in given.get("apart", ())]
     counted = gauge and gauge.resource != "memory"
@@ -114,8 +115,8 @@ def sentence(reason: Reason) -> str:
         "gauge": gauge_title(gauge),
         "amount": f"{given.get('amount', 0):,.0f}"
         if counted
-        else format_size(given.get("amount", 0)),
-        "window": _window(given.get("jobs"), given.get("seconds")),
+        else spell.size(given.get("amount", 0)),
+        "window": _window(given.get("jobs"), given.get("seconds"), spell.job),
         "seconds": format_duration(given.get("seconds") or 0),
         "size": format_size(given.get("rate", 0)),
         "bound": format_size(given.get("bound", 0)),
@@ -125,5 +126,5 @@ def sentence(reason: Reason) -> str:
     return SENTENCES[reason.why].format_map(given | spelt)
 
 
-def paragraph(reasons: Iterable[Reason]) -> str:
-    return " ".join(map(sentence, reasons))
+def paragraph(reasons: Iterable[Reason], spell: Spelling = PLAINLY) -> str:
+    return " ".join(sentence(each, spell) for each in reasons)

@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from leakcheck.analysis.judge import Result
@@ -11,13 +12,15 @@ from leakcheck.analysis.roles import by_role
 from leakcheck.model.evidence import Owner, Site
 from leakcheck.model.findings import Cache, Findings, Leak, Memory
 from leakcheck.model.lifecycle import Lifecycle
-from leakcheck.model.units import HOUR
+from leakcheck.model.units import HOUR, PERCENT
 from leakcheck.recording import JobLog, MemorySeries, Recording, Run
 from leakcheck.report import heap
 from leakcheck.report.notes import notices
 from leakcheck.report.reasons import paragraph, sentence
+from leakcheck.report.spelling import spelling_of
 
 SCHEMA = 1
+SIZES = ("baseline", "peak", "after_quiet", "per_job", "per_hour", "interval", "interval_per_hour")
 NOTHING_TO_JUDGE: dict[str, Any] = {
     "schema": SCHEMA,
     "verdict": None,
@@ -110,7 +113,7 @@ def _memory(memory: Memory, recording: Recording) -> dict[str, Any]:
     in_use, whole = memory.resolution, memory.rss_resolution
     return {
         "verdict": str(memory.verdict),
-        "reasons": list(map(sentence, memory.reasons)),
+        "reasons": [sentence(each, spelling_of(recording)) for each in memory.reasons],
         "resolution": {
             "bytes_per_job": in_use and in_use.per_job,
             "bytes_per_hour": in_use and in_use.per_hour,
@@ -141,17 +144,33 @@ def _jobs(recording: Recording, found: Lifecycle) -> dict[str, Any]:
     }
 
 
-def list_series(findings: Findings) -> list[dict[str, Any]]:
-    return [
+def list_series(result: Result) -> list[dict[str, Any]]:
+    spell = spelling_of(result.recording)
+    rows = [
         {
             "name": name,
             "verdict": str(each.verdict),
             "bytes_per_job": each.leak and each.leak.bytes.per_job,
             "bytes_per_hour": each.leak and each.leak.bytes.per_hour,
-            "reasons": list(map(sentence, each.reasons)),
+            "reasons": [sentence(reason, spell) for reason in each.reasons],
         }
-        for name, each in findings.series
+        for name, each in result.findings.series
     ]
+    return list(map(_as_shares, rows)) if _in_percent(result.recording) else rows
+
+
+def _in_percent(recording: Recording) -> bool:
+    return isinstance(recording, MemorySeries) and recording.in_percent
+
+
+def _as_shares(part: dict[str, Any]) -> dict[str, Any]:
+    """No size is known, so each is null, beside a key for its percentage."""
+    shares: dict[str, Any] = {}
+    for name, value in part.items():
+        if value is not None and ("bytes" in name or name in SIZES):
+            twin = name.replace("bytes", "percent") if "bytes" in name else f"{name}_percent"
+            shares |= {name: None, twin: (np.array(value) / PERCENT).tolist()}
+    return part | shares
 
 
 def _source(recording: Recording) -> dict[str, Any]:
@@ -169,14 +188,14 @@ def _source(recording: Recording) -> dict[str, Any]:
 def summarise(result: Result) -> dict[str, Any]:
     recording, findings = result
     memory, extent = findings.memory, findings.extent
-    summary = NOTHING_TO_JUDGE | {
+    summary: dict[str, Any] = NOTHING_TO_JUDGE | {
         "passed": findings.exit_code == 0,
         "exit_code": int(findings.exit_code),
         **_source(recording),
         "error": paragraph(findings.error) or None,
         "capacity": findings.capacity and asdict(findings.capacity),
         "jobs": findings.lifecycle and _jobs(recording, findings.lifecycle),
-        "series": list_series(findings) if len(findings.series) > 1 else None,
+        "series": list_series(result) if len(findings.series) > 1 else None,
         "gates": [asdict(gate) for gate in findings.gates],
         "warnings": [asdict(notice) for notice in notices(result)],
         **(_memory(memory, recording) if memory else {}),
@@ -189,6 +208,10 @@ def summarise(result: Result) -> dict[str, Any]:
             "after_quiet": extent.last,
             "bytes_per_job": memory and memory.rss_per_job,
         }
+    if _in_percent(recording):
+        sized = ("leak", "cache", "saturation", "resolution", "rss")
+        summary |= {name: _as_shares(summary[name]) for name in sized if summary[name]}
+        summary["gates"] = [gate | {"value": None, "limit": 0} for gate in summary["gates"]]
     # Lists for tuples, and Python's numbers for NumPy's.
     return json.loads(json.dumps(summary, default=lambda value: value.item()))  # type: ignore[no-any-return]
 

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from leakcheck.analysis.judge import Result
 from leakcheck.model.errors import Exit
+from leakcheck.model.text import printable
 from leakcheck.recording import Run
 from leakcheck.report import wording
 from leakcheck.report.advice import next_step
@@ -17,7 +18,7 @@ IN_A_PROFILE = ("a profile", "known_leak")
 
 def plain(words: str, style: str = "") -> Text:
     """Workloads' words are shown, never obeyed as markup or escape codes."""
-    return Text(wording.printable(words), style)
+    return Text(printable(words), style)
 
 
 def banner(word: str, code: Exit) -> Text:
@@ -29,7 +30,7 @@ def render(result: Result, own_words: str, known_in: tuple[str, str] = IN_A_PROF
     recording, findings = result
     colour = COLOURS.get(findings.exit_code, "red")
     words = f" {recording.name}: {wording.headline(result)}"
-    title = banner(wording.title(findings), findings.exit_code) + plain(words, "bold")
+    title = banner(wording.title(result), findings.exit_code) + plain(words, "bold")
     table = Table.grid(padding=(0, 0, 0, 1), pad_edge=True)
     table.add_column(style="dim", min_width=9, no_wrap=True)
     table.add_column(overflow="fold")
@@ -39,7 +40,7 @@ def render(result: Result, own_words: str, known_in: tuple[str, str] = IN_A_PROF
         table.add_row("It said", plain(own_words))
     if advice := next_step(result):
         table.add_row("Next", plain(advice, "bold"))
-    if leak := findings.memory and findings.memory.leak:
+    if isinstance(recording, Run) and (leak := findings.memory and findings.memory.leak):
         lines = lines_to_accept(leak, known_in[1])
         table.add_row(
             "Known?", plain(f"To accept it for now, add to {known_in[0]}:\n{lines}", "dim")

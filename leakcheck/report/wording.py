@@ -1,6 +1,5 @@
 """A result in words: the verdict and its evidence, for any medium."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -18,14 +17,16 @@ from leakcheck.model.findings import (
     Verdict,
 )
 from leakcheck.model.records import Exercised, Phase, Progress, Words
+from leakcheck.model.text import printable
 from leakcheck.model.units import MIB, format_duration, format_number, format_size
 from leakcheck.recording import JobLog, MemorySeries, Run
 from leakcheck.report import heap, jobs
 from leakcheck.report.heap import HANDLES
 from leakcheck.report.notes import notices
 from leakcheck.report.reasons import paragraph
+from leakcheck.report.spelling import PLAINLY, Spelling, spelling_of
+from leakcheck.report.troubles import Trouble, worst_trouble
 
-UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 SHOWN_ROLES, SHOWN_SITES, SHOWN_SERIES = 4, 3, 8
 Line = tuple[str, str]
 
@@ -42,11 +43,6 @@ def progress_line(now: Progress) -> str:
     )
 
 
-def printable(words: str) -> str:
-    """A workload's words, without what a terminal would obey or XML cannot hold."""
-    return UNPRINTABLE.sub("?", words)
-
-
 def own_words(words: Words, result: Result) -> str:
     if result.findings.error:
         return printable("\n".join(filter(None, (words.errors, words.output))))
@@ -54,23 +50,19 @@ def own_words(words: Words, result: Result) -> str:
     return printable(words.errors.rpartition("\n")[2]) if failed else ""
 
 
-def _per(rate: Rate) -> str:
-    return "hour" if rate.per_job is None else "job"
-
-
-def _rate(rate: Rate, joint: str = "/") -> str:
-    return f"{format_size(rate.value)}{joint}{_per(rate)}"
-
-
-def title(findings: Findings) -> str:
+def title(result: Result) -> str:
+    findings, found = result.findings, _leading_trouble(result)
+    if found and isinstance(result.recording, JobLog):
+        return found.kind
     return findings.verdict or ("error" if findings.error or not findings.lifecycle else "jobs")
 
 
-def _leak_headline(leak: Leak) -> str:
+def _leak_headline(leak: Leak, spell: Spelling = PLAINLY) -> str:
     if leak.resource != "memory":
         handles = f"{format_number(leak.amount.value)} {HANDLES[leak.resource]}"
-        return f"{handles} per {_per(leak.amount)} are never released"
-    rate = _rate(Rate(None, leak.bytes.per_hour) if leak.driver == "time" else leak.bytes, " per ")
+        return f"{handles} per {spell.per(leak.amount)} are never released"
+    timed = Rate(None, leak.bytes.per_hour)
+    rate = spell.rate(timed if leak.driver == "time" else leak.bytes, " per ")
     if leak.evidence == "held" and leak.owners:
         return f"{rate} is kept by {leak.owners[0].latest.path}"
     return f"{rate} is {'lost' if leak.evidence == 'lost' else 'never freed'}"
@@ -86,36 +78,49 @@ def culprit(result: Result) -> str:
     return printable(_leak_headline(leak) + where)
 
 
-def headline(result: Result) -> str:
-    memory, found = result.findings.memory, result.findings.lifecycle
-    if not memory and found and not result.findings.error:
-        starved = any(queue.starved for queue in found.queues)
-        return f"{found.total:,} attempts, {found.failed:,} failed" + "; some are starved" * starved
-    if not memory:
-        return "the workload could not be measured"
+def _leading_trouble(result: Result) -> Trouble | None:
+    """A leak comes before the jobs' troubles, and they before any other verdict on memory."""
+    return None if result.findings.verdict == Verdict.LEAK else worst_trouble(result)
+
+
+def _memory_headline(result: Result, memory: Memory) -> str:
+    spell = spelling_of(result.recording)
     if memory.leak:
-        return _leak_headline(memory.leak)
+        return _leak_headline(memory.leak, spell)
     if not memory.resolution:
         what = "run" if isinstance(result.recording, Run) else "data"
         return f"this {what} cannot tell, so it does not pass"
     if cache := memory.cache:
         levels = "will level" if cache.projected else "levels"
-        return f"memory {levels} off {format_size(cache.bytes)} above its baseline"
+        return f"memory {levels} off {spell.size(cache.bytes)} above its baseline"
     if memory.tolerated:
-        return f"{_leak_headline(memory.tolerated)}, which is within the tolerance"
+        return f"{_leak_headline(memory.tolerated, spell)}, which is within the tolerance"
     if memory.saturation:
         return "memory follows the load, and comes back"
-    return f"no leak above {_rate(memory.resolution, ' per ')}"
+    return f"no leak above {spell.rate(memory.resolution, ' per ')}"
 
 
-def _leak(leak: Leak) -> str:
-    low, high = (format_size(each.value) for each in leak.interval)
-    parts = [f"{_rate(leak.bytes)} (95%: {low} to {high})"]
+def headline(result: Result) -> str:
+    memory, found = result.findings.memory, result.findings.lifecycle
+    if trouble := _leading_trouble(result):
+        doubt = "memory is inconclusive"
+        rest = memory and (_memory_headline(result, memory) if memory.resolution else doubt)
+        return f"{trouble.words}; {rest}" if rest else trouble.words
+    if memory:
+        return _memory_headline(result, memory)
+    if found and not result.findings.error:
+        return f"{found.total:,} attempts, {found.failed:,} failed"
+    return "the workload could not be measured"
+
+
+def _leak(leak: Leak, spell: Spelling) -> str:
+    low, high = (spell.size(each.value) for each in leak.interval)
+    parts = [f"{spell.rate(leak.bytes)} (95%: {low} to {high})"]
     if leak.bytes.per_job and leak.bytes.per_hour:
-        parts.append(f"{format_size(leak.bytes.per_hour)}/h at this load")
+        parts.append(f"{spell.size(leak.bytes.per_hour)}/h at this load")
     if leak.resource != "memory":
-        handles = f"{format_number(leak.amount.value)} {HANDLES[leak.resource]}/{_per(leak.amount)}"
-        parts = [handles, *(parts if leak.interval[0].value else [])]
+        handles = f"{format_number(leak.amount.value)} {HANDLES[leak.resource]}"
+        parts = [f"{handles}/{spell.per(leak.amount)}", *(parts if leak.interval[0].value else [])]
     if leak.seconds_to_limit is not None:
         parts.append(f"at its limit in {format_duration(leak.seconds_to_limit)}")
     return "; ".join(parts)
@@ -145,36 +150,36 @@ def _tree(run: Run) -> str:
     )
 
 
-def _horizon(findings: Findings, memory: Memory) -> str:
+def _horizon(findings: Findings, memory: Memory, spell: Spelling) -> str:
     assert findings.extent
     count, seconds = findings.extent.jobs, findings.extent.seconds
-    parts = [f"{count:,} jobs"] if count is not None else []
+    parts = [f"{count:,} {spell.job}s"] if count is not None else []
     text = " in ".join(parts + ([] if seconds is None else [format_duration(seconds)]))
     if memory.resolution and not memory.tolerated:
-        text += f"; a leak above {_rate(memory.resolution)} would have shown"
+        text += f"; a leak above {spell.rate(memory.resolution)} would have shown"
     return text
 
 
-def _series(findings: Findings) -> str:
+def _series(findings: Findings, spell: Spelling) -> str:
     counts = Counter(each.verdict for _, each in findings.series)
     lines = [", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Verdict if counts[verdict])]
     for name, each in findings.series[:SHOWN_SERIES]:
         lines.append(
-            f"  {name}: {each.verdict}" + (f", {_rate(each.leak.bytes)}" if each.leak else "")
+            f"  {name}: {each.verdict}" + (f", {spell.rate(each.leak.bytes)}" if each.leak else "")
         )
     return "\n".join(lines + ["  --json lists them all"] * (len(findings.series) > SHOWN_SERIES))
 
 
-def _cache(cache: Cache) -> str:
-    text = f"{format_size(cache.bytes)}, {'projected' if cache.projected else 'measured'}"
+def _cache(cache: Cache, spell: Spelling) -> str:
+    text = f"{spell.size(cache.bytes)}, {'projected' if cache.projected else 'measured'}"
     text += f"; {cache.fds:,} open descriptors" if cache.fds else ""
     return text + (f"; documented bound {format_size(cache.bound)}" if cache.bound else "")
 
 
-def _saturation(found: Saturation) -> str:
+def _saturation(found: Saturation, spell: Spelling) -> str:
     if found.bytes_per_concurrent_job is None:
         return f"a backlog of up to {format_size(found.bytes)}, which drained in the quiet"
-    each, most = format_size(found.bytes_per_concurrent_job), format_size(found.bytes)
+    each, most = spell.size(found.bytes_per_concurrent_job), spell.size(found.bytes)
     if found.cause == "load":
         return f"{each} per unit of load; {most} at {found.concurrency:,}"
     return f"{each} per concurrent job; {most} at a concurrency of {found.concurrency}"
@@ -204,37 +209,38 @@ def _gate(gate: Gate) -> str:
 
 
 def _growth(result: Result, memory: Memory) -> Iterator[Line]:
-    leak, cache = memory.leak, memory.cache
+    leak, cache, spell = memory.leak, memory.cache, spelling_of(result.recording)
     run = result.recording if isinstance(result.recording, Run) else None
     for owner in (leak.owners if leak else cache.owners if cache else ())[:SHOWN_SITES]:
         yield "Holder", heap.holder_line(owner)
     for site in run.manifest.sites[:SHOWN_SITES] if run else ():
         yield "Site", heap.site_lines(site, leak, not (run and run.has_jobs))
     if leak:
-        yield "Rate", _leak(leak)
+        yield "Rate", _leak(leak, spell)
         yield "Types", heap.types_line(leak)
         yield "Routes", _routes(run.manifest.routes, leak) if run else ""
     if cache:
-        yield "Ceiling", _cache(cache)
+        yield "Ceiling", _cache(cache, spell)
 
 
 def _of_memory(result: Result, memory: Memory) -> Iterator[Line]:
     recording, findings = result
     worst = f"{findings.series[0][0]} is the worst. " if len(findings.series) > 1 else ""
-    yield "Why", worst + paragraph(memory.reasons)
+    spell = spelling_of(recording)
+    yield "Why", worst + paragraph(memory.reasons, spell)
     yield from _growth(result, memory)
     if memory.saturation:
-        yield "Load", _saturation(memory.saturation)
+        yield "Load", _saturation(memory.saturation, spell)
     if extent := findings.extent:
-        sizes = map(format_size, (extent.baseline, extent.peak, extent.last))
+        sizes = map(spell.size, (extent.baseline, extent.peak, extent.last))
         label = "Memory" if isinstance(recording, MemorySeries) else "RSS"
         yield label, "{} at the start, {} at the peak, {} at the end".format(*sizes)
     if isinstance(recording, Run):
         yield "Capacity", _capacity(findings.capacity) if findings.capacity else ""
         yield "Tree", _tree(recording)
-    yield "Horizon", _horizon(findings, memory)
+    yield "Horizon", _horizon(findings, memory, spell)
     if len(findings.series) > 1:
-        yield "Series", _series(findings)
+        yield "Series", _series(findings, spell)
     if isinstance(recording, MemorySeries):
         yield "Read", recording.read_as
 

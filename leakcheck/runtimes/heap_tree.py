@@ -85,7 +85,9 @@ class HeapTree:
         self.fillings, small = self.types.copy(), is_object & ~kept & (holders >= 0)
         self.fillings[holders[small]] = types[small]
         sample = np.flatnonzero(small)[::ONE_IN]
-        pairs, counts = np.unique(holders[sample].astype(int) * kinds + types[sample], return_counts=True)
+        pairs, counts = np.unique(
+            holders[sample].astype(int) * kinds + types[sample], return_counts=True
+        )
         commonest_last = pairs[np.argsort(counts)]
         self.fillings[commonest_last // kinds] = commonest_last % kinds
         np.copyto(self.fillings, self.types, where=self.sizes < 2 * sizes)

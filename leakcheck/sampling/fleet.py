@@ -18,9 +18,9 @@ class Fleet:
 
     def __init__(self, server: Prometheus, unit: str | None, interval: float) -> None:
         self.delay = SCRAPE_MARGIN * interval
-        if not (unit := unit or server.unit):
+        if (unit := unit or server.unit) not in SIZES:
             raise UsageError("--query names no metric in bytes. Give its unit with --unit.")
-        self._server, self._scale, self._interval = server, SIZES[unit], interval
+        self._server, self._scale, self._interval = server, SIZES[str(unit)], interval
         self._numbers: dict[Labels, int] = {}
         self._latest: dict[int, Reading] = {}
         self._read_at = -math.inf

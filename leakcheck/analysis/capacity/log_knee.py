@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from leakcheck.model.lifecycle import FailuresFrom
 from leakcheck.model.readings import Floats
 
 MOST_CANDIDATES = 512
@@ -43,3 +44,23 @@ def failure_knee(levels: Floats, completed: Floats, failed: Floats) -> int | Non
     error = np.sqrt(max(pooled * (1 - pooled), 1e-9) * (1 / jobs_below + 1 / jobs_above))
     split = int((step / error).argmax())
     return int(levels[split]) if step[split] >= max(FAILURE_STEP, SIGMAS * error[split]) else None
+
+
+def failures_from(levels: Floats, completed: Floats, failed: Floats) -> FailuresFrom | None:
+    """The first level with a failure above the split, where the rate is clearly higher."""
+    if len(levels) < 2 or not (knee := failure_knee(levels, completed, failed)):
+        return None
+    above = levels >= levels[(levels > knee) & (failed > 0)][0]
+    rates = (float(failed[part].sum() / completed[part].sum()) for part in (above, ~above))
+    return FailuresFrom(int(levels[above][0]), *rates)
+
+
+def slows_down(levels: Floats, runs: Floats) -> bool:
+    """Whether each job's run time rises with its concurrency, by more than noise would."""
+    x, y = np.log(levels), np.log(np.maximum(runs, 1e-9))
+    if len(x) < 3 or not np.ptp(x):
+        return False
+    x, y = x - x.mean(), y - y.mean()
+    slope = x @ y / (x @ x)
+    error = np.std(y - slope * x) / np.sqrt(x @ x)
+    return bool(slope > SIGMAS * error and np.exp(slope * np.ptp(x)) > LEAST_SLOWDOWN)

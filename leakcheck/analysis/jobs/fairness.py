@@ -74,3 +74,11 @@ def queues(attempts: pd.DataFrame) -> tuple[Queue, ...]:
         )
         for row in worst.to_dict("records")
     )
+
+
+def oldest_ages(attempts: pd.DataFrame, moments: Floats, end: float) -> Floats:
+    """How long the oldest of the waiting jobs had waited, at each moment."""
+    rows = attempts.sort_values("enqueued")
+    served = np.maximum.accumulate(np.nan_to_num(column(rows, "started"), nan=end + 1))
+    enqueued = np.append(column(rows, "enqueued"), np.inf)
+    return np.asarray((moments - enqueued[served.searchsorted(moments, "right")]).clip(0))

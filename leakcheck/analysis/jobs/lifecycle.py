@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 from leakcheck.agent.classify import CLASSES
 from leakcheck.analysis.capacity import log_knee, steps
 from leakcheck.analysis.columns import column
-from leakcheck.analysis.jobs import delivery, fairness
+from leakcheck.analysis.jobs import delivery, fairness, levels
+from leakcheck.analysis.jobs.outage import find_outage
 from leakcheck.model.findings import Capacity
-from leakcheck.model.lifecycle import Level, Lifecycle, Workload
+from leakcheck.model.lifecycle import Lifecycle, Outage, Workload
 
-LEAST_JOBS_AT_LEVEL = 10
-EXACT_LEVELS, LEVELS_PER_DOUBLING = 128, 32  # above that concurrency, levels are pooled
+AXES = ("concurrency", "overall")  # a workload's own jobs in flight, and those of all
 MOST_WORKLOADS = 50  # the commonest
 QUEUEING = 0.25  # the mean wait over the mean run, from which there is a queue to speak of
 WAITING_SHARE = 0.05  # of the jobs: this many have to queue for the pool's size to show
@@ -38,96 +38,69 @@ def counted(values: "pd.Series[str]") -> dict[str, int]:
     }
 
 
-def _levels(done: pd.DataFrame) -> pd.DataFrame:
-    # The concurrency at a job's start does not depend on how long that job then takes.
-    level = done["concurrency"].to_numpy()
-    pooled = 2 ** (np.round(np.log2(level) * LEVELS_PER_DOUBLING) / LEVELS_PER_DOUBLING)
-    done = done.assign(level=np.where(level > EXACT_LEVELS, pooled.round().astype(int), level))
-    groups, successes = done.groupby("level"), done[~done["failed"]].groupby("level")["run"]
-    table = groups.agg(
-        completed=("run", "size"),
-        failed=("failed", "sum"),
-        mean=("run", "mean"),
-        error=("run", "sem"),
-    )
-    table = table.join(
-        successes.quantile(np.array([0.5, 0.95]))
-        .unstack()
-        .reindex(columns=[0.5, 0.95])
-        .set_axis(["p50", "p95"], axis="columns")
-    )
-    for name in ("cpu", "rss"):
-        table[name] = groups[f"{name}_end"].median() if f"{name}_end" in done else np.nan
-    errors = done[done["failed"]].groupby(["level", "error"], observed=True).size().unstack()
-    table = (
-        table.join(errors.rename(columns=lambda name: f"failed_{name}")) if len(errors) else table
-    )
-    successes_per_job = 1 - table["failed"] / table["completed"]
-    table["throughput"] = table.index * successes_per_job / table["mean"].clip(lower=1e-9)
-    enough = table[table["completed"] >= LEAST_JOBS_AT_LEVEL]
-    return enough if len(enough) else table
+def _full_cores(cpu: "pd.Series[float]") -> float | None:
+    """A log does not say how many cores there are, but use that stays at a whole number does."""
+    usual = float(cpu.median()) if cpu.notna().any() else 0.0
+    cores = max(1, round(cpu.quantile(0.95))) if usual else 1
+    return float(cores) if BUSY * cores <= usual <= cores / BUSY else None
 
 
-def _as_levels(table: pd.DataFrame) -> tuple[Level, ...]:
-    def known(value: float) -> float | None:
-        return None if pd.isna(value) else float(value)
-
-    return tuple(
-        Level(
-            int(level),
-            int(row["completed"]),
-            int(row["failed"]),
-            float(row["throughput"]),
-            known(row["p50"]) or 0.0,
-            known(row["p95"]) or 0.0,
-            known(row["cpu"]),
-            known(row["rss"]),
-            {
-                name: int(row[f"failed_{name}"])
-                for name in CLASSES
-                if row.get(f"failed_{name}", 0) > 0
-            },
-        )
-        for level, row in zip(table.index, table.to_dict("records"), strict=True)
-    )
+def _shares_a_pool(done: pd.DataFrame) -> bool:
+    """Its workers run other jobs too, or all jobs explain its run times better than its own do."""
+    if (done["overall"] <= done["concurrency"]).all():
+        return False
+    if done["shares_workers"].mean() > 0.5:
+        return True
+    own, overall = (done["run"].groupby(done[axis]).transform("mean") for axis in AXES)
+    slows = log_knee.slows_down(column(done, "overall"), column(done, "run"))
+    return slows and bool(overall.var() > own.var())
 
 
-def _slowdown(levels: tuple[Level, ...]) -> float:
-    timed = [level.p50 for level in levels if level.p50]
-    return timed[-1] / timed[0] if timed else 1.0
-
-
-def _bend(table: pd.DataFrame) -> int | None:
-    table = table[(table["completed"] >= LEAST_JOBS_AT_LEVEL) & (table["mean"] > 0)]
-    if len(table) < 2:
-        return None
-    levels = table.index.to_numpy(dtype=float)
-    knees = (
-        log_knee.slowdown_knee(levels, column(table, "mean"), column(table, "error")),
-        log_knee.failure_knee(levels, column(table, "completed"), column(table, "failed")),
-    )
-    return min(filter(None, knees), default=None)
-
-
-def _workload(name: str, done: pd.DataFrame) -> Workload:
-    done = done.assign(concurrency=np.maximum(1, in_flight(done, done["started"])))
-    table, wait, run = _levels(done), float(done["wait"].mean()), float(done["run"].mean())
-    knee, levels = _bend(table), _as_levels(table)
-    if not knee and (done["overall"] > done["concurrency"]).any():
-        knee = _bend(_levels(done.assign(concurrency=done["overall"])))  # of a pool that all share
+def _workload(name: str, every: pd.DataFrame, origin: float) -> Workload:
+    every = every.assign(concurrency=np.maximum(1, in_flight(every, every["started"])))
+    done, outage = every, None
+    if rows := find_outage(every):
+        began, ended = every["started"].iloc[rows.start], every["finished"].iloc[rows].max()
+        outage = Outage(began - origin, ended - began, rows.stop - rows.start)
+        done = every[(every["started"] < began) | (every["enqueued"] > ended)]
+    shared = _shares_a_pool(done)
+    axis, wait, run = AXES[shared], float(done["wait"].mean()), float(done["run"].mean())
+    table, good = levels.by_level(done, axis), done[~done["failed"]]
+    knee, slows = levels.bend(table), log_knee.slows_down(column(good, axis), column(good, "run"))
     # A wait that happens while workers are free is a delay, and more workers would not shorten it.
-    waited = done[done["wait"] > QUEUEING * run]
-    own_busy = waited["concurrency"] >= BUSY * levels[-1].concurrency
-    busy = waited["all_busy"] | own_busy
-    queued = len(waited) >= WAITING_SHARE * len(done) and busy.mean() > 0.5
+    waited, solid = done[done["wait"] > QUEUEING * run], table.index[~table["thin"]]
+    top = int(solid.max() if len(solid) else table.index.max())
+    own_busy = waited[axis] >= BUSY * top
+    queued = (
+        len(waited) >= WAITING_SHARE * len(done) and (waited["all_busy"] | own_busy).mean() > 0.5
+    )
     fifth = max(1, len(done) // 5)
     slowed = done["run"].iloc[-fifth:].median() > SLOWED * done["run"].iloc[:fifth].median()
-    short_of_workers = queued and wait > QUEUEING * run and not knee and not slowed
+    cpu = done[done[axis] >= BUSY * top].filter(like="cpu_")
+    cpu_full = _full_cores(cpu.max(axis="columns")) if len(cpu.columns) else None
+    limited = knee or slows or slowed or cpu_full
+    bottleneck = "workers" if queued and wait > QUEUEING * run and not limited else "jobs"
     if queued and not knee:
-        knee = levels[-1].concurrency if own_busy.mean() > 0.5 else int(waited["overall"].median())
+        knee = top if own_busy.mean() > 0.5 else int(waited["overall"].median())
     return Workload(
-        name, knee, "workers" if short_of_workers else "jobs", wait, run, _slowdown(levels), levels
+        name,
+        knee,
+        bottleneck,
+        wait,
+        run,
+        levels.slowdown(levels.as_levels(table)),
+        levels.as_levels(levels.by_level(every, axis) if outage else table),
+        shared,
+        slows,
+        cpu_full,
+        levels.failures_from(table),
+        outage,
     )
+
+
+def _shares_workers(done: pd.DataFrame) -> "pd.Series[bool]":
+    owner = "process" if done["process"].notna().any() else "worker"
+    return done.groupby(owner, observed=True)["profile"].transform("nunique") > 1
 
 
 def retries(attempts: pd.DataFrame) -> pd.DataFrame:
@@ -149,7 +122,8 @@ def retries(attempts: pd.DataFrame) -> pd.DataFrame:
 
 
 def of_log(attempts: pd.DataFrame) -> Lifecycle:
-    kept = ["enqueued", "started", "finished", "profile", "failed", "error", "cpu_end", "rss_end"]
+    kept = ["enqueued", "started", "finished", "profile", "failed", "error", "worker", "process"]
+    kept += [f"{what}_{when}" for what in ("cpu", "rss") for when in ("start", "end")]
     done = attempts.loc[
         attempts["finished"].notna(), attempts.columns.intersection(kept)
     ].sort_values("started")
@@ -160,16 +134,17 @@ def of_log(attempts: pd.DataFrame) -> Lifecycle:
         run=done["finished"] - done["started"],
         overall=np.maximum(1, overall),
         all_busy=overall >= BUSY * busiest,
+        shares_workers=done["profile"].nunique() > 1 and _shares_workers(done),
     )
     groups = done.groupby("profile", observed=True, dropna=False)
     largest = sorted(groups.indices.items(), key=lambda group: -len(group[1]))[:MOST_WORKLOADS]
-    failures = attempts[attempts["failed"]]
+    failures, origin = attempts[attempts["failed"]], attempts["enqueued"].min()
     return Lifecycle(
         total=len(attempts),
         failed=len(failures),
         errors=counted(failures["error"]),
         workloads=tuple(
-            _workload("default" if pd.isna(name) else str(name), done.iloc[rows])
+            _workload("default" if pd.isna(name) else str(name), done.iloc[rows], origin)
             for name, rows in largest
         ),
         queues=fairness.queues(attempts),
@@ -183,14 +158,20 @@ def of_run(samples: pd.DataFrame, name: str, found: Capacity | None) -> Lifecycl
     counts = ["completed", "failed", *(f"failed_{each}" for each in CLASSES)]
     sums = steps.steps(samples).groupby("concurrency")[counts].sum()
     visits = steps.best_visits(samples)
-    levels = _as_levels(visits.drop(columns=counts).assign(rss=visits["peak_rss"]).join(sums))
+    table = visits.drop(columns=counts).assign(rss=visits["peak_rss"]).join(sums)
+    stepped = levels.as_levels(table)
     rows = delivery.judged_load(samples)
     jobs = max(1, rows["completed"].sum())
     wait = float((rows["mean_wait"] * rows["completed"]).sum() / jobs)
     run = float((rows["in_flight"] * rows["seconds"]).sum() / jobs)
-    bottleneck = "workers" if wait > run and rows["undelivered"].any() else "jobs"
+    knee, cpu_full = found.knee if found else None, _full_cores(rows["cpu"])
+    slows = bool(knee and knee < rows["concurrency"].max())
+    short = wait > run and rows["undelivered"].any() and not (slows or cpu_full)
     workload = Workload(
-        name, found.knee if found else None, bottleneck, wait, run, _slowdown(levels), levels
+        *(name, knee, "workers" if short else "jobs", wait, run, levels.slowdown(stepped), stepped),
+        slows=slows,
+        cpu_full=cpu_full,
+        failures_from=levels.failures_from(table[table["completed"] > 0]),
     )
     errors = {each: count for each in CLASSES if (count := int(samples[f"failed_{each}"].sum()))}
     return Lifecycle(

@@ -87,7 +87,9 @@ class Snapshot:
         by_kind = [self._number(BY_KIND.get(kind, "")) for kind in self._node_kinds]
         types, named = np.array(by_kind, np.uint16)[self._kind], self._of_kind("object", "native")
         names, inverse = np.unique(self._names[named], return_inverse=True)
-        types[named] = np.array([self._number(_type_name(self._strings[n])) for n in names])[inverse]
+        types[named] = np.array([self._number(_type_name(self._strings[n])) for n in names])[
+            inverse
+        ]
         return types
 
     def _mark_the_detached(self, detachedness: NDArray[np.int64]) -> None:

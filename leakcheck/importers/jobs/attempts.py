@@ -1,46 +1,31 @@
 """A job log, from any program, as one tidy row for each attempt."""
 
-import re
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 
-from leakcheck.agent.classify import CLASSES
+from leakcheck.importers import timeline
 from leakcheck.importers.cells import Cells
-from leakcheck.importers.tables import Table
+from leakcheck.importers.jobs import outcomes
+from leakcheck.importers.jobs.dialects import in_own_terms
+from leakcheck.importers.jobs.snapshots import snapshots
+from leakcheck.importers.table import Table
 from leakcheck.model.errors import UsageError, suggest
-from leakcheck.model.units import MIB
+from leakcheck.profile import Profile
 
 TIMES = ("enqueued", "started", "finished")
-MARKS = {f"{time}at" for time in TIMES}  # any of these columns makes a table a job log
-STATUSES = ("success", "failed", "waiting", "queued", "running", "cancelled")
-RESOURCES = {
-    "rss": "rss|ram|memory|mem",
-    "cpu": "cpu",
-    "browsers": "(?:open)?browsers",
-    "tasks": "(?:active)?tasks",
-}
-# Such as rssEnd, start.rss_bytes or resources.end.ramMb; with no moment named, it is the end.
-MOMENT, UNIT = "(?:at)?(start|end|finish)?", "(bytes|mi?b)?"
-SNAPSHOT = f"(?:resources?|snapshots?)?{MOMENT}(?:snapshot)?(?:{{}}){UNIT}{MOMENT}{UNIT}"
 
 
-def _snapshots(cells: Cells) -> "dict[str, pd.Series[float]]":
-    found = {}
-    for resource, spellings in RESOURCES.items():
-        for name in cells.names:
-            if match := re.fullmatch(SNAPSHOT.format(spellings), name):
-                moment = "start" if "start" in (match[1], match[3]) else "end"
-                scale = MIB if (match[2] or match[4]) in ("mb", "mib") else 1
-                values = found[f"{resource}_{moment}"] = cells.numbers(name) * scale
-                if resource == "rss" and values.max() < MIB:
-                    cells.require(
-                        values.notna(), name, "is too small for bytes; end the name with Mb"
-                    )
-    return found
+def _times(cells: Cells, name: str, zone: str | None) -> "pd.Series[float]":
+    seconds = cells.times(name)
+    if zone and seconds.notna().any() and cells.as_numbers(name).isna().all():
+        local = timeline.from_local(np.asarray(seconds), zone, cells.source)
+        return seconds if cells.has_zones(name) else pd.Series(local, seconds.index)
+    return seconds
 
 
-def _rows(cells: Cells, source: str, from_spreadsheet: bool) -> pd.DataFrame:
+def _rows(cells: Cells, profile: Profile, from_spreadsheet: bool) -> pd.DataFrame:
     for name in ("id", *(f"{time}At" for time in TIMES)):
         # A field that no row has yet may be absent from JSON, but not misspelt.
         near = suggest(
@@ -50,28 +35,34 @@ def _rows(cells: Cells, source: str, from_spreadsheet: bool) -> pd.DataFrame:
             name != "id" and not near and "enqueuedat" in cells.names and "attempt" in cells.names
         )
         if name.lower() not in cells.names and name != "enqueuedAt" and not begun:
-            raise UsageError(f"{source} is not a job log: it has no {name!r} field.{near}")
+            raise UsageError(
+                f"{cells.source} has no {name!r} field, as a job log does.{near} Name its column"
+                f" with --field {name}=COLUMN, or that of a memory series with --memory."
+            )
     ids = cells.raw("id")
     cells.require(ids.isna(), "id", "is missing")
     if from_spreadsheet:
         cells.require(ids[-1:].astype(str).str.lower() == "total", "id", "is a row of totals")
-    times = {time: cells.times(f"{time}at") for time in TIMES}
+    times = {time: _times(cells, f"{time}at", profile.series.zone) for time in TIMES}
     enqueued, started, finished = times.values()
     closed = cells.times("closedat")
-    cells.require(enqueued.isna() & started.isna() & closed.isna(), "enqueuedat", "is missing")
+    status = outcomes.statuses(cells, profile.series.status)
+    left_out = status.isin(["cancelled", "scheduled"])
+    unseen = enqueued.isna() & started.isna() & closed.isna() & ~left_out
+    cells.require(unseen, "enqueuedat", "is missing")
+    finished = finished.mask(left_out)
     cells.require(finished.notna() & started.isna(), "startedat", "is missing, though it finished")
     cells.require(finished < started, "finishedat", "is before the start")
     cells.counts["starts before their enqueueing, taken as no wait"] += int(
         (started < enqueued).sum()
     )
-    error = cells.words("error", CLASSES)
-    status = cells.words("status", STATUSES)
+    error, code = outcomes.errors(cells, profile)
     if not {"status", "error"} & cells.names.keys():
         cells.counts["attempts with no status field, taken as successes"] += finished.count()
-    failed = (finished.notna() | closed.notna()) & (
-        (status == "failed") | (status.isna() & error.notna())
+    failed = (status == "failed") | (
+        status.isna() & error.notna() & (finished.notna() | closed.notna())
     )
-    classes = error.cat.set_categories(CLASSES).fillna("unknown").where(failed)
+    classes = error.fillna("unknown").where(failed)
     if "dropped" in cells.names:
         cells.counts["rows that the recorder could not write"] += int(
             cells.numbers("dropped").sum()
@@ -85,10 +76,11 @@ def _rows(cells: Cells, source: str, from_spreadsheet: bool) -> pd.DataFrame:
             **{name: cells.words(name) for name in ("worker", "process", "profile", "priority")},
             "failed": failed,
             "closed": closed,
-            "cancelled": status == "cancelled",
+            "cancelled": left_out,
             "error": classes,
-            **{name: cells.words(name) for name in ("code", "step", "trace")},
-            **_snapshots(cells),
+            "code": code,
+            **{name: cells.words(name) for name in ("step", "trace")},
+            **snapshots(cells, profile.series),
         },
         copy=False,
     )
@@ -152,21 +144,22 @@ def _closed_from_outside(rows: pd.DataFrame, closings: pd.DataFrame) -> pd.DataF
     )
 
 
-def read_attempts(tables: list[Table]) -> tuple[pd.DataFrame, Counter[str]]:
+def read_attempts(tables: list[Table], profile: Profile) -> tuple[pd.DataFrame, Counter[str]]:
     """Also gives the count of each kind of odd row."""
-    counts: Counter[str] = Counter({"torn last lines, left out": sum(t.torn for t in tables)})
+    counts: Counter[str] = Counter()
     parts = []
     for table in tables:
-        if (cells := Cells(table)).frame.empty:
+        if table.frame.dropna(how="all").empty:
             raise UsageError(f"{table.source} holds no whole row.")
-        parts.append(_rows(cells, table.source, bool(table.delimiter)))
-        counts += cells.counts
+        cells = Cells(in_own_terms(table, profile.series))
+        parts.append(_rows(cells, profile, bool(table.delimiter)))
+        counts += cells.counts + Counter(table.skipped)
     rows = pd.concat(parts, ignore_index=True)
     closings = rows[rows["closed"].notna()]
     rows = _one_row_each(rows.drop(index=closings.index) if len(closings) else rows, counts)
     rows = _closed_from_outside(rows, closings) if len(closings) else rows
     if cancelled := int(rows["cancelled"].sum()):
-        counts["cancelled attempts, left out"] = cancelled
+        counts["attempts cancelled or not yet due, left out"] = cancelled
         rows = rows[~rows["cancelled"]].reset_index(drop=True)
     if rows.empty:
         raise UsageError(f"{tables[-1].source} holds no attempt that was not cancelled.")
