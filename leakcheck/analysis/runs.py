@@ -16,6 +16,7 @@ from leakcheck.analysis.memory.owners import owners_of
 from leakcheck.analysis.memory.policy import LEAST_JOBS, MATERIAL, Policy
 from leakcheck.analysis.memory.saturation import allocator_notes, find_saturation
 from leakcheck.analysis.memory.verdict import GaugeVerdict
+from leakcheck.analysis.threads import one_thread
 from leakcheck.model.evidence import Nature, Owner
 from leakcheck.model.findings import Capacity, Extent, Findings, Leak, Memory, Rate, Verdict
 from leakcheck.model.reasons import Reason, Why, because
@@ -65,7 +66,8 @@ def look(run: Run, ending: Ending | None) -> Look:
     every = list(readings)
     moving = sum(np.ptp(each.values) > each.gauge.tolerance for each in every if len(each))
     policy = replace(policy, tests=max(1, int(moving)))
-    verdicts = [judge_readings(each, policy)[0] for each in every]
+    with one_thread():
+        verdicts = [judge_readings(each, policy)[0] for each in every]
     # A process that came and went says nothing, and the tree as a whole has to.
     verdicts = [
         v

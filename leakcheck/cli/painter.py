@@ -11,32 +11,44 @@ from pathlib import Path
 from leakcheck.analysis.judge import Result
 
 LOWEST_PRIORITY = 19
+PATIENCE_SECONDS = 1.0  # at that priority, a busy machine may never get round to it
 
 
-def _paint(orders: Connection, other_end: Connection) -> None:
+def _draw(result: Result, path: Path) -> None:
+    from leakcheck.report.figure import memory_figure
+
+    with contextlib.suppress(OSError):  # a full disk is no reason to lose the verdict
+        path.write_bytes(memory_figure(result)._repr_png_())
+
+
+def _serve(orders: Connection, other_end: Connection) -> None:
     other_end.close()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # it ends with its pipe
         signal.signal(number, signal.SIG_IGN)
     os.nice(LOWEST_PRIORITY)  # so that it takes no time from the target
-    from leakcheck.report.figure import memory_figure, warm_up
+    from leakcheck.report.figure import warm_up
 
     warm_up()
-    # A full disk is no reason to lose the verdict.
     with contextlib.suppress(EOFError, OSError):
-        result, path = orders.recv()
-        path.write_bytes(memory_figure(result)._repr_png_())
+        orders.send("ready")
+        _draw(*orders.recv())
 
 
 @contextlib.contextmanager
 def painter() -> Iterator[Callable[[Result, Path], None]]:
-    theirs, ours = multiprocessing.Pipe(duplex=False)
-    process = multiprocessing.get_context("fork").Process(target=_paint, args=(theirs, ours))
+    theirs, ours = multiprocessing.Pipe()
+    process = multiprocessing.get_context("fork").Process(target=_serve, args=(theirs, ours))
     process.start()
     theirs.close()
 
     def paint(result: Result, path: Path) -> None:
-        ours.send((result, path))
-        process.join()
+        if ours.poll():
+            with contextlib.suppress(OSError):
+                ours.send((result, path))
+                process.join(PATIENCE_SECONDS)
+        if process.exitcode != 0:
+            process.kill()
+            _draw(result, path)
 
     with ours:
         try:

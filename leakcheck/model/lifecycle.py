@@ -51,6 +51,7 @@ class Workload:
     cpu_full: float | None = None  # the cores at which CPU use stays when it is busiest
     failures_from: FailuresFrom | None = None
     outage: Outage | None = None
+    met: tuple[Level, ...] = ()  # by the higher of the concurrencies at a job's start and end
 
 
 @dataclass(frozen=True)

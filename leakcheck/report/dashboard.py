@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator, PercentFor
 from leakcheck.agent.classify import CLASSES
 from leakcheck.analysis.capacity.steps import steps
 from leakcheck.analysis.judge import Result
-from leakcheck.model.lifecycle import Workload
+from leakcheck.model.lifecycle import Level, Workload
 from leakcheck.model.text import printable
 from leakcheck.model.units import MIB
 from leakcheck.recording import JobLog, Run
@@ -22,8 +22,8 @@ LINEAR_UP_TO = 24  # a wider range of concurrency is drawn in doublings
 SPAN = 16  # MiB, at least, so that jitter is not blown up into a slope
 
 
-def _of_log(workload: Workload) -> pd.DataFrame:
-    rows = pd.DataFrame(map(asdict, workload.levels)).set_index("concurrency")
+def _of_log(levels: tuple[Level, ...]) -> pd.DataFrame:
+    rows = pd.DataFrame(map(asdict, levels)).set_index("concurrency")
     classes = {f"failed_{n}": [each.get(n, 0) for each in rows["errors"]] for n in CLASSES}
     rows[["p50", "p95"]] = rows[["p50", "p95"]].replace(0, np.nan)  # where no job succeeded
     return rows.assign(loaded=rows["rss"].astype(float), rested=np.nan, **classes)
@@ -61,7 +61,7 @@ def _line(
             color=colour,
             markerfacecolor=face,
             markersize=4.5,
-            label=label * (hollow == thin[known.index].all()),
+            label=label * (hollow == bool(thin[known.index].all())),
         )
 
 
@@ -94,8 +94,8 @@ def _failures(axes: Axes, rows: pd.DataFrame, logarithmic: bool) -> None:
     legend(axes)
 
 
-def _stack(panels: list[Axes], rows: pd.DataFrame, logarithmic: bool) -> None:
-    throughput, latency, cpu, memory, failures = panels
+def _stack(panels: list[Axes], rows: pd.DataFrame) -> None:
+    throughput, latency, cpu, memory, _ = panels
     _line(throughput, rows["throughput"], rows["thin"], BLUE)
     _line(latency, rows["p50"], rows["thin"], BLUE, label="P50")
     _line(latency, rows["p95"], rows["thin"], VERMILLION, "^", "P95")
@@ -104,8 +104,8 @@ def _stack(panels: list[Axes], rows: pd.DataFrame, logarithmic: bool) -> None:
         axes.set_ylim(0, max(1e-9, 1.2 * axes.dataLim.ymax))
     legend(latency)
     _memory(memory, rows)
-    _failures(failures, rows, logarithmic)
-    throughput.yaxis.set_major_formatter(EngFormatter(sep=""))
+    large = throughput.dataLim.ymax >= 1000
+    throughput.yaxis.set_major_formatter(EngFormatter(sep="") if large else "{x:g}")
     latency.yaxis.set_major_formatter(EngFormatter(unit="s"))
     for axes, name in ((cpu, "cpu"), (memory, "loaded")):
         if rows[name].isna().all():
@@ -139,16 +139,20 @@ def dashboard_figure(result: Result, workload: Workload | None = None) -> Pictur
     )
     panels = [figure.add_subplot(grid[:2, 0])]
     panels += [figure.add_subplot(grid[n : n + 2, 0], sharex=panels[0]) for n in range(2, 10, 2)]
+    upper = figure.add_subplot(grid[:5, 1])
+    lower = figure.add_subplot(grid[5:, 1], sharex=upper)
     if isinstance(recording, Run):
         x = "time" if steps(recording.samples).empty else "concurrency"
         name, knee, rows = "capacity", capacity and capacity.knee, _of_run(recording, x)
-        waits.of_run(figure.add_subplot(grid[:5, 1]), figure.add_subplot(grid[5:, 1]), recording)
+        waits.of_run(upper, lower, recording)
     else:
         assert workload and isinstance(recording, JobLog)
-        x, name, knee, rows = "concurrency", workload.name, workload.knee, _of_log(workload)
+        x, name, knee, rows = "concurrency", workload.name, workload.knee, _of_log(workload.levels)
         waits.of_log(
-            figure.add_subplot(grid[:5, 1]), figure.add_subplot(grid[5:, 1]), recording, name
+            upper, lower, recording, name
         )
+    upper.set_xlabel("")
+    upper.tick_params(labelbottom=False)
     highest = int(max(rows.index, default=1))
     logarithmic = x == "concurrency" and (highest > LINEAR_UP_TO or not workload)
     if logarithmic:
@@ -158,7 +162,8 @@ def dashboard_figure(result: Result, workload: Workload | None = None) -> Pictur
         panels[0].xaxis.set_minor_locator(NullLocator())
     else:
         panels[0].xaxis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1))
-    _stack(panels, rows, logarithmic)
+    _stack(panels, rows)
+    _failures(panels[-1], _of_log(workload.met) if workload else rows, logarithmic)
     titles = ("Throughput (jobs/s)", "Latency", "CPU (cores)", "Memory (MiB)", "Failures")
     for axes, title in zip(panels, titles, strict=True):
         axes.set_title(title, loc="left", fontsize="medium", pad=4)

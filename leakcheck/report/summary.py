@@ -128,6 +128,10 @@ def _memory(memory: Memory, recording: Recording) -> dict[str, Any]:
 
 def _jobs(recording: Recording, found: Lifecycle) -> dict[str, Any]:
     details, run = asdict(found), recording if isinstance(recording, Run) else None
+    for workload in details["workloads"]:
+        met = workload.pop("met") or workload["levels"]
+        keys = ("concurrency", "completed", "failed", "errors")
+        workload["failures"] = [{key: level[key] for key in keys} for level in met]
     parts = run.manifest.exercised if run else ()
     return details | {
         "starved": [queue for queue in details["queues"] if queue["starved"]],

@@ -28,8 +28,8 @@ def by_level(done: pd.DataFrame, axis: str) -> pd.DataFrame:
     quantiles = successes.quantile(np.array([0.5, 0.95])).unstack().reindex(columns=[0.5, 0.95])
     table = table.join(quantiles.set_axis(["p50", "p95"], axis="columns"))
     for name in ("cpu", "rss"):
-        recorded = next((n for n in (f"{name}_start", f"{name}_end") if n in done), None)
-        table[name] = groups[recorded].median() if recorded else np.nan
+        recorded = list(done.columns.intersection([f"{name}_start", f"{name}_end"]))
+        table[name] = groups[recorded].median().max(axis="columns") if recorded else np.nan
     errors = done[done["failed"]].groupby(["level", "error"], observed=True).size().unstack()
     if len(errors):
         table = table.join(errors.rename(columns=lambda name: f"failed_{name}"))
@@ -71,7 +71,7 @@ def failures_from(table: pd.DataFrame) -> FailuresFrom | None:
     return log_knee.failures_from(table.index.to_numpy(dtype=float), *counts)
 
 
-def bend(table: pd.DataFrame) -> int | None:
+def slowdown_knee(table: pd.DataFrame) -> int | None:
     if len(table := table[table["mean"] > 0]) < 2:
         return None
     levels, jobs, mean = (
@@ -86,8 +86,9 @@ def bend(table: pd.DataFrame) -> int | None:
         spread * np.maximum(mean, np.average(mean, weights=jobs)) / np.sqrt(jobs),
         table["error"],
     )
-    knees = (
-        log_knee.slowdown_knee(levels, mean, error),
-        log_knee.failure_knee(levels, jobs, column(table, "failed")),
-    )
-    return min(filter(None, knees), default=None)
+    return log_knee.slowdown_knee(levels, mean, error)
+
+
+def failure_knee(table: pd.DataFrame) -> int | None:
+    counts = column(table, "completed"), column(table, "failed")
+    return log_knee.failure_knee(table.index.to_numpy(float), *counts) if len(table) > 1 else None

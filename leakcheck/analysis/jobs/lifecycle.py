@@ -13,6 +13,7 @@ from leakcheck.model.findings import Capacity
 from leakcheck.model.lifecycle import Lifecycle, Outage, Workload
 
 AXES = ("concurrency", "overall")  # a workload's own jobs in flight, and those of all
+INSTANT = 1e-6  # seconds
 MOST_WORKLOADS = 50  # the commonest
 QUEUEING = 0.25  # the mean wait over the mean run, from which there is a queue to speak of
 WAITING_SHARE = 0.05  # of the jobs: this many have to queue for the pool's size to show
@@ -28,6 +29,14 @@ def in_flight(attempts: pd.DataFrame, moments: "pd.Series[float]") -> NDArray[np
         for name in ("started", "finished")
     )
     return np.asarray(begun - ended)
+
+
+def _with_concurrency(done: pd.DataFrame, name: str) -> pd.DataFrame:
+    at_start = np.maximum(1, in_flight(done, done["started"]))
+    if not done["failed"].any():
+        return done.assign(**{name: at_start, f"{name}_met": at_start})
+    at_end = in_flight(done, done["finished"] - INSTANT)
+    return done.assign(**{name: at_start, f"{name}_met": np.maximum(at_start, at_end)})
 
 
 def counted(values: "pd.Series[str]") -> dict[str, int]:
@@ -57,7 +66,7 @@ def _shares_a_pool(done: pd.DataFrame) -> bool:
 
 
 def _workload(name: str, every: pd.DataFrame, origin: float) -> Workload:
-    every = every.assign(concurrency=np.maximum(1, in_flight(every, every["started"])))
+    every = _with_concurrency(every, "concurrency")
     done, outage = every, None
     if rows := find_outage(every):
         began, ended = every["started"].iloc[rows.start], every["finished"].iloc[rows].max()
@@ -66,7 +75,10 @@ def _workload(name: str, every: pd.DataFrame, origin: float) -> Workload:
     shared = _shares_a_pool(done)
     axis, wait, run = AXES[shared], float(done["wait"].mean()), float(done["run"].mean())
     table, good = levels.by_level(done, axis), done[~done["failed"]]
-    knee, slows = levels.bend(table), log_knee.slows_down(column(good, axis), column(good, "run"))
+    # A job fails of what it meets later on, too.
+    met = levels.by_level(done, f"{axis}_met") if len(good) < len(done) else table
+    knee = min(filter(None, (levels.slowdown_knee(table), levels.failure_knee(met))), default=None)
+    slows = log_knee.slows_down(column(good, axis), column(good, "run"))
     # A wait that happens while workers are free is a delay, and more workers would not shorten it.
     waited, solid = done[done["wait"] > QUEUEING * run], table.index[~table["thin"]]
     top = int(solid.max() if len(solid) else table.index.max())
@@ -93,8 +105,9 @@ def _workload(name: str, every: pd.DataFrame, origin: float) -> Workload:
         shared,
         slows,
         cpu_full,
-        levels.failures_from(table),
+        levels.failures_from(met),
         outage,
+        levels.as_levels(levels.by_level(every, f"{axis}_met") if outage else met),
     )
 
 
@@ -127,12 +140,11 @@ def of_log(attempts: pd.DataFrame) -> Lifecycle:
     done = attempts.loc[
         attempts["finished"].notna(), attempts.columns.intersection(kept)
     ].sort_values("started")
-    overall = in_flight(done, done["started"])
-    busiest = np.quantile(overall, 0.99) if len(done) else 0
+    done = _with_concurrency(done, "overall")
+    overall, busiest = done["overall"], done["overall"].quantile(0.99)
     done = done.assign(
         wait=done["started"] - done["enqueued"],
         run=done["finished"] - done["started"],
-        overall=np.maximum(1, overall),
         all_busy=overall >= BUSY * busiest,
         shares_workers=done["profile"].nunique() > 1 and _shares_workers(done),
     )

@@ -32,13 +32,12 @@ def find_outage(done: pd.DataFrame) -> slice | None:
     # The jobs that each met, and those that came in the time that it should have taken.
     coming = np.searchsorted(started, started + usual) - np.arange(len(done))
     onset = slice(rows.start, rows.start + FIRST)
-    ordinary = all(
-        np.min(load[onset]) <= np.quantile(load[other], quantile)
-        for load, quantile in ((column(done, "overall"), ORDINARY), (coming, 1))
-    )
+    level = column(done, "overall")
+    ordinary = level[onset].min() <= np.quantile(level[other], ORDINARY)
+    ordinary &= coming[onset].max() <= coming[other].max()
     # Trouble that lasts to the end of a rising load may be the load's.
     recovered = rows.stop + FIRST <= len(done)
-    alike = other & (column(done, "overall") >= np.median(column(done, "overall")[onset]))
+    alike = other & (level >= np.median(level[onset]))
     if not (ordinary and recovered) or alike.sum() < 3 * FIRST:
         return None
     worse = (failed | (run > HUNG * np.median(run[alike])))[rows].mean()

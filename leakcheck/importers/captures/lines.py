@@ -15,7 +15,8 @@ DATE += rf"|(?:{MONTH} +\d\d?|\d\d? {MONTH}),? +(?:\d{{4}},? +)?"
 MOMENT = (
     rf"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? +)?"
     rf"(?P<moment>(?:{DATE})?\d\d?:\d\d:\d\d(?:[.,]\d+)?(?:\s[AP]M)?(?:Z| ?[+-]\d\d:?\d\d)?"
-    rf"|1\d{{9}}(?:\.\d+|\d{{3}})?)(?: (?:[A-Z]{{1,4}}T|UTC|MSK|[+-]\d\d)\b)?(?P<year> 20\d\d(?![\d.]))?"
+    r"|1\d{9}(?:\.\d+|\d{3})?)"
+    rf"(?: (?:[A-Z]{{1,4}}T|UTC|MSK|[+-]\d\d)\b)?(?P<year> 20\d\d(?![\d.]))?"
 )
 STAMP = re.compile(
     rf"[-=#*\[\s]*(?:(?i:time|date|timestamp): *)?{MOMENT}(?:[-=#*\]:\s]*$|[\]:,;|]*\s+|[,;|])"
