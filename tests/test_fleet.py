@@ -61,12 +61,19 @@ def history(tmp_path_factory):
     folder, end = tmp_path_factory.mktemp("prometheus"), int(time.time()) - 4 * 3600
     lines = [
         f'{METRIC}{{namespace="shop",pod="{pod}"}} {size} {end - 60 * (MINUTES - minute)}\n'
-        for seed, pod in enumerate(("api-0", "api-1", "cart-0"))
+        for seed, pod in enumerate(("api-0", "api-1", "cart-0"), 2)
         for minute, size in enumerate(
             graphs.graph("warm-up", pod == "cart-0", seed, MINUTES, (40, 60))[0]["rss_bytes"]
         )
     ]
     lines += [f"brief_bytes {n * 2**20} {end - 1000 + n}\n" for n in range(100, 400)]
+    for minute in range(600):  # two processes with one saw; only the first restarts at each fall
+        at, age = end - 60 * (600 - minute), minute % 70
+        for name, started in (("crashes", at - 60 * age), ("collects", 1)):
+            labels = f'{{job="app",instance="{name}"}}'
+            lines += [f"process_resident_memory_bytes{labels} {(200 + age) * 2**20} {at}\n"]
+            lines += [f"process_start_time_seconds{labels} {started} {at}\n"]
+    lines.sort(key=lambda line: line.partition(" ")[0])
     (folder / "metrics").write_text("".join(lines) + "# EOF\n")
     backfill = (
         "promtool tsdb create-blocks-from openmetrics -q --max-block-duration=500h metrics data"
@@ -96,6 +103,13 @@ def test_days_of_pods_come_in_pages_and_worst_first(history, monkeypatch):
 def test_five_minutes_in_a_week_are_found_and_their_echo_is_no_plateau(history):
     leak = from_history(history, "brief_bytes")["leak"]
     assert leak["bytes_per_hour"] == pytest.approx(3600 * 2**20, rel=0.01)
+
+
+@pytest.mark.xdist_group("history")
+def test_a_start_time_tells_restarts_from_collections(history):
+    found = from_history(history, "process_resident_memory_bytes", "--since", "1d", "--step", "60s")
+    verdicts = {each["name"]: each["verdict"] for each in found["series"]}
+    assert verdicts == {"instance=crashes": "leak", "instance=collects": "stable"}
 
 
 @pytest.mark.xdist_group("history")

@@ -196,3 +196,41 @@ def test_a_bad_cell_names_its_line_and_field(field, value, message):
 def test_a_file_that_is_no_log(text, message):
     with pytest.raises(leakcheck.UsageError, match=message):
         summary(write(text))
+
+
+def headline(log):
+    return " ".join(repr(leakcheck.analyze(log)).split())
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("status", ["failed", "success"])
+def test_an_outage_is_no_knee(seed, status):
+    log = queue(100, load=0.04, seed=seed)
+    down = log["startedAt"].between(EPOCH + 400, EPOCH + 460)
+    log.loc[down, "finishedAt"] += 10
+    log.loc[down, "status"] = status
+    assert summary(log)["capacity"]["knee"] is None
+    assert headline(log).startswith("OUTAGE")
+
+
+def test_more_workers_are_advised_only_where_they_would_help():
+    log = queue(4, load=0.99)
+    assert "too few workers" in headline(log.assign(cpuEnd=0.3))
+    assert "too few workers" not in headline(log.assign(cpuEnd=1.97))
+    assert "too few workers" not in headline(queue(4, load=0.99, hidden=True))
+
+
+def test_every_level_is_drawn_however_few_its_jobs():
+    diagnosis = leakcheck.analyze(log := stepped(3, jobs=9, levels=(1, 2, 4, 8)))
+    levels = diagnosis.to_dict()["jobs"]["workloads"][0]["levels"]
+    assert sum(level["completed"] for level in levels) == len(log)
+    drawn = diagnosis.dashboard().axes[0].lines[0].get_xdata()
+    assert (list(drawn), levels[-1]["thin"]) == ([*range(1, 9)], True)
+
+
+def test_the_headline_leads_with_the_worst_finding():
+    log = with_a_starved_priority()
+    assert headline(log.assign(rssEnd=100 * MIB)).startswith("STARVATION")
+    assert headline(log.assign(rssEnd=100 * MIB + 5000 * log.index)).startswith("LEAK")
+    log.loc[(log.index % 4 == 1) & log["finishedAt"].notna(), "status"] = "failed"
+    assert headline(log).startswith("FAILURES")

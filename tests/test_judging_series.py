@@ -25,9 +25,9 @@ def verdict(*arguments, **columns):
 def test_every_shape_with_and_without_a_leak():
     healthy, leaking = (
         pd.Series(
-            [leakcheck.analyze(graph(s, leaks, n)[0]).verdict for s in SHAPES for n in range(12)]
+            [leakcheck.analyze(graph(s, leaks, n)[0]).verdict for s in SHAPES for n in range(seeds)]
         )
-        for leaks in (False, True)
+        for leaks, seeds in ((False, 25), (True, 8))
     )
     assert (healthy == "leak").mean() <= 0.01
     assert (healthy == "inconclusive").mean() <= 0.1

@@ -69,7 +69,7 @@ def test_the_page_in_chromium(suite):
     assert all(
         part in text for part in (HOSTILE, "<script>alert(1)</script>", "leakcheck run a.toml")
     )
-    assert headings == ["Sites", "Steps", "Processes", "To repeat it"]
+    assert headings == ["Holders", "Sites", "Steps", "Processes", "To repeat it"]
     assert widths == [990, 990]
 
 

@@ -77,6 +77,16 @@ FORMS = {
         for pod in ("read-replica-0", "shop-gb", "api-7d9f-x4gb2")
     },
     "docker stats": csv({"Time": DATES, "MemPerc": "9%", "MemUsage": MIBS.map(sized) + " / 2GiB"}),
+    "strays": csv(CLEAN[:99]) + csv(CLEAN[99:]) + "Average,1000\nKilled\n",
+    "nested": "".join(
+        json.dumps({"ts": at, "workers": [{"pid": 7, "memory": {"rss_bytes": size}}]}) + "\n"
+        for at, size in CLEAN.to_numpy().tolist()
+    ),
+    "a document": json.dumps({"host": "a", "samples": CLEAN.to_dict("records")}, indent=1),
+    "lists": json.dumps(CLEAN.to_dict("list")),
+    "past a day": csv(
+        {"elapsed": [f"{22 + n // 60}:{n % 60:02}:00" for n in range(240)], "rss_mib": MIBS}
+    ),
     "metrics in rows": csv(CLEAN.assign(cpu_percent=50).melt("time", var_name="metric")),
 }
 
@@ -106,6 +116,9 @@ def test_several_series_each_get_a_verdict(form):
 
 
 TWO_DAYS = pd.to_datetime("2026-02-01 22:00") + pd.to_timedelta(SECONDS, "s")
+SUMMER_ENDS = pd.date_range(
+    "2026-10-25", periods=240, freq="min", tz="Europe/Berlin"
+) + pd.Timedelta("30min")
 SHARDS = pd.concat([CLEAN.assign(shard=1), CLEAN.assign(shard=2)])
 
 
@@ -128,6 +141,8 @@ SHARDS = pd.concat([CLEAN.assign(shard=1), CLEAN.assign(shard=2)])
             ".",
         ),
         (csv(SHARDS), "by", "shard"),
+        (csv({"elapsed": [f"{n}:00" for n in range(240)], "rss_mib": MIBS}), "time_unit", "s"),
+        (csv({"time": SUMMER_ENDS.tz_localize(None), "rss_mib": MIBS}), "zone", "Europe/Berlin"),
     ],
     ids=lambda value: value[:12],
 )
@@ -272,3 +287,107 @@ def test_the_load_as_monitoring_saves_it(form):
     }[form]
     memory = CLEAN.assign(rss_bytes=(900 + 2 * rate) * MIB)
     assert leakcheck.analyze(memory, load=write(load, "load")).verdict == "saturation"
+
+
+LEVEL = 500 + 0 * MIBS
+
+
+@pytest.mark.parametrize(
+    "name", ["net-proxy", "cache", "rate-limit", "free-tier-0", "load-balancer", "time-service"]
+)
+def test_a_pods_name_never_disqualifies_it(name):
+    pods = {"redis-mem-0": LEVEL.map(sized), name: MIBS.map(sized)}
+    wide = pd.DataFrame({"Time": DATES, **pods})
+    for frame in (wide, wide.melt("Time", var_name="pod")):
+        found = leakcheck.analyze(frame).series
+        assert found[["name", "verdict"]].to_numpy().tolist() == [
+            [name, "leak"],
+            ["redis-mem-0", "stable"],
+        ]
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [
+        *(
+            (name, "leak")
+            for name in ("total_rss_mb", "total_mb", "cache_service_rss_mb", "api_mb")
+        ),
+        *(
+            (name, "stable")
+            for name in ("cache_mb", "Cached (MiB)", "net_rx_mb", "mb_out", "free_mb")
+        ),
+        *((name, "stable") for name in ("limit_mb", "heap_total_mb", "memory_requests_mb")),
+    ],
+)
+def test_what_may_be_the_programs_memory_is_judged_and_nothing_else(name, verdict):
+    frame = pd.DataFrame({"time": DATES, "rss_mb": LEVEL, name: MIBS})
+    assert leakcheck.analyze(frame).verdict == verdict
+
+
+def test_perfmon():
+    counters = {
+        rf"\\H\Process(app)\{name}": CLEAN["rss_bytes"]
+        for name in ("Private Bytes", "Virtual Bytes")
+    }
+    text = csv({"(PDH-CSV 4.0) (UTC)(0)": TWO_DAYS.strftime("%m/%d/%Y %H:%M:%S.000"), **counters})
+    result = leakcheck.analyze(write(text)).to_dict()
+    assert (result["series"], result["leak"]["bytes_per_hour"]) == (
+        None,
+        pytest.approx(RATE, rel=0.005),
+    )
+
+
+@pytest.mark.parametrize("counter", [{"batch": range(240)}, {}])
+def test_a_duration_is_no_clock(counter):
+    took = np.random.default_rng(0).integers(2000, 7000, 240)
+    leak = leakcheck.analyze(pd.DataFrame({**counter, "ms": took, "rss_mib": MIBS})).to_dict()[
+        "leak"
+    ]
+    assert leak["bytes_per_job"] == pytest.approx(RATE / 60, rel=0.005)
+
+
+def test_runs_that_were_appended_are_lives():
+    frame = pd.DataFrame({"elapsed": SECONDS % 7200, "rss_mib": 900 + SECONDS % 7200 / 64})
+    assert leakcheck.analyze(frame).to_dict()["leak"]["bytes_per_hour"] == pytest.approx(RATE)
+
+
+def test_percentages_are_reported_as_such_or_of_a_total():
+    frame = pd.DataFrame({"time": DATES, "mem_percent": MIBS / 20.48})
+    diagnosis = leakcheck.analyze(frame)
+    leak = diagnosis.to_dict()["leak"]
+    assert (leak["bytes_per_hour"], leak["percent_per_hour"]) == (
+        None,
+        pytest.approx(2.747, rel=0.01),
+    )
+    assert ("2.75% per hour" in repr(diagnosis), "MiB" in repr(diagnosis)) == (True, False)
+    of_a_total = leakcheck.analyze(frame, total="2GiB").to_dict()["leak"]
+    assert of_a_total["bytes_per_hour"] == pytest.approx(RATE, rel=0.005)
+
+
+def test_a_workbook_with_several_sheets():
+    with pd.ExcelWriter("memory.xlsx") as book:
+        pd.DataFrame({"note": ["see the data"]}).to_excel(book, sheet_name="About")
+        pd.DataFrame({"Time": DATES, "RSS (MiB)": MIBS}).to_excel(
+            book, sheet_name="Data", startrow=2
+        )
+    with pytest.raises(leakcheck.UsageError, match="--sheet"):
+        leakcheck.analyze("memory.xlsx")
+    leak = leakcheck.analyze("memory.xlsx", sheet="Data").to_dict()["leak"]
+    assert leak["bytes_per_hour"] == pytest.approx(RATE, rel=0.005)
+
+
+def test_a_load_in_another_zone_is_noticed_and_its_requests_give_a_rate():
+    rate = np.random.default_rng(0).integers(5, 100, 24).repeat(10)
+    sent = (60 * rate).cumsum()
+    memory = pd.DataFrame({"time": DATES + pd.Timedelta("1h"), "rss_bytes": 900 * MIB + 300 * sent})
+    load = pd.DataFrame({"time": CLEAN["time"], "http_requests_total": sent})
+    with pytest.raises(leakcheck.UsageError, match=r"\+1 h.*--zone"):
+        leakcheck.analyze(memory, load=load)
+    diagnosis = leakcheck.analyze(memory, load=load, zone="Europe/London")
+    assert "300 B per request" in repr(diagnosis)
+
+
+def test_an_error_prints_no_control_character():
+    done = cli("analyze", write("time,\x1b[2Jrss\n1,5\n2,\x07\n"))
+    assert (done.returncode, "\x1b" in done.stderr or "\x07" in done.stderr) == (2, False)

@@ -13,11 +13,11 @@ from leakcheck.analysis.memory.finding import Evidence, conclude, with_the_known
 from leakcheck.analysis.memory.lives import judge_readings
 from leakcheck.analysis.memory.of_run import RunReadings, baseline_of
 from leakcheck.analysis.memory.owners import owners_of
-from leakcheck.analysis.memory.policy import LEAST_JOBS, MATERIAL, Policy
+from leakcheck.analysis.memory.policy import LEAST_JOBS, MATERIAL, PLATEAU, Policy
 from leakcheck.analysis.memory.saturation import allocator_notes, find_saturation
 from leakcheck.analysis.memory.verdict import GaugeVerdict
 from leakcheck.analysis.threads import one_thread
-from leakcheck.model.evidence import Nature, Owner
+from leakcheck.model.evidence import Census, Nature, Owner
 from leakcheck.model.findings import Capacity, Extent, Findings, Leak, Memory, Rate, Verdict
 from leakcheck.model.reasons import Reason, Why, because
 from leakcheck.model.records import Ending
@@ -52,12 +52,21 @@ def _doubts(run: Run, owners: tuple[Owner, ...]) -> Iterator[Reason]:
         yield because(Why.STILL_DRAINING)
 
 
+def _before_the_exit(run: Run) -> tuple[Census, ...]:
+    """A program that tidies up on its way out would seem to have kept nothing."""
+    if run.manifest.ending != Ending.EXITED:
+        return run.manifest.censuses
+    time = run.samples["time"]
+    end = max(time.iloc[int(run.samples["rss"].argmax())], (1 - PLATEAU) * time.iloc[-1])
+    return tuple(each for each in run.manifest.censuses if each.time <= end)
+
+
 def look(run: Run, ending: Ending | None) -> Look:
     """With no ending, the run goes on, and only the heap's evidence can prove a leak."""
     final, last = ending not in (None, Ending.INTERRUPTED), run.samples.iloc[-1]
     profile, pace = run.profile, delivery.jobs_per_second(run.samples)
     workers = int(run.samples["concurrency"].max()) or profile.workers
-    owners = owners_of(run.manifest.censuses, pace, workers, final and ending != Ending.DECIDED)
+    owners = owners_of(_before_the_exit(run), pace, workers, final and ending != Ending.DECIDED)
     at_limit = ending == Ending.LIMIT
     policy = Policy(profile.gates.max_leak, profile.cache_bound, final, at_limit)
     policy = replace(policy, accepted=profile.accepted, sites=run.manifest.sites)

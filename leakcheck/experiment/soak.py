@@ -71,11 +71,11 @@ class Soaker:
                 )
         else:
             censuses, cost = session.writer.manifest.censuses, session.read_seconds
+            worthwhile = min(LOAD_PER_READING * cost, budget / READINGS_PER_AGE / 2)
             if censuses and censuses[-1].time == session.last.time:
                 # The first few are wanted soon, as they may be all that a proof needs.
-                taken = censuses[-1].ended - censuses[-1].time
-                cost = (cost + taken / LOAD_PER_READING) * (len(censuses) > CENSUSES)
-            worthwhile = min(LOAD_PER_READING * cost, budget / READINGS_PER_AGE / 2)
+                taken = min(censuses[-1].ended - censuses[-1].time, budget / READINGS_PER_AGE * 2)
+                worthwhile = (worthwhile + taken) * (len(censuses) > CENSUSES)
             arrival = 1 / session.profile.load.rate if session.profile.load.rate else 0
             seconds = max(
                 SHORTEST_STRETCH,

@@ -137,7 +137,7 @@ def _pprof(
     if not (where.startswith("/") and endpoint):
         own = profile.target.model_copy(update={"url": where})
         apart = profile.model_copy(update={"target": own, "request": []})
-        endpoint, where = Endpoint(apart, program, context.poller), urlsplit(expand(where)).path
+        endpoint, where = Endpoint(apart, [], program, context.poller), urlsplit(expand(where)).path
     return Pprof(
         endpoint.serving, lambda page: endpoint.get(f"{where.rstrip('/')}/{page}", "pprof")
     )
@@ -158,7 +158,7 @@ def launch(
     if isinstance(driver, Feed):
         driver.feed(program, can_be_asked=bool(profile.target.drained))
     source: MemorySource = program.tree or _fleet(context, profile)
-    endpoint = Endpoint(profile, program, context.poller) if url and program.tree else None
+    endpoint = Endpoint(profile, routes, program, context.poller) if url and program.tree else None
     if endpoint and not driver:
         driver = HttpDriver(context, routes, endpoint)
     snapshots = folder / SNAPSHOTS if profile.target.keep_snapshots else None

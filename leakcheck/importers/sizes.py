@@ -68,5 +68,5 @@ class Sizes:
             scale = SHARES[unit] * (total / 100 / PERCENT if total else 1)
             return values * scale, rounding(values, 1 if unit == "%" else 0.01) * scale
         sizes = values * SIZES.get(unit, 1)
-        coarse = (GIB, SIZES["GB"]) if unit == IN_CELLS else (SIZES[unit],)
+        coarse = (GIB, SIZES["GB"]) if unit in (IN_CELLS, "B") else (SIZES[unit],)
         return sizes, max(rounding(sizes, each) for each in coarse)

@@ -34,14 +34,16 @@ def await_calm(program: Program, poller: Poller, seconds: float = CALM_AT_MOST) 
 
 
 class Endpoint:
-    def __init__(self, plan: profile.Profile, program: Program, poller: Poller) -> None:
+    def __init__(
+        self, plan: profile.Profile, routes: list[requests.Route], program: Program, poller: Poller
+    ) -> None:
         assert plan.target.url and program.tree
         self._plan, self._url = plan, plan.target.url
         self._program, self._tree, self._poller = program, program.tree, poller
         url = urlsplit(expand(self._url))
         self._host = url.hostname or ""
         self._port = url.port or {"http": 80, "https": 443}[url.scheme]
-        self.address = ""
+        self.address, self.routes = "", routes
 
     def verify(self) -> str | None:
         """Gives the address at which measured processes, and no others, listen."""
@@ -92,7 +94,7 @@ class Endpoint:
         if not self.address:
             return f"no measured process listens on port {self._port}"
         try:
-            status, _ = self._fetch(requests.routes(self._plan.request, self._url)[0], seconds)
+            status, _ = self._fetch(self.routes[0], seconds)
         except pycurl.error as error:
             return f"it does not answer ({why_unanswered(error)})"
         return f"it answers HTTP {status}" if status in STILL_STARTING else None

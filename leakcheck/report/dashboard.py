@@ -15,7 +15,7 @@ from leakcheck.model.text import printable
 from leakcheck.model.units import MIB
 from leakcheck.recording import JobLog, Run
 from leakcheck.report import waits
-from leakcheck.report.figure import BLUE, GREY, PALETTE, VERMILLION, Picture, legend
+from leakcheck.report.figure import BLUE, GREY, PALETTE, VERMILLION, Picture, highest, legend
 
 HATCHES = ("", "//", "..", "xx", "\\\\", "--")
 LINEAR_UP_TO = 24  # a wider range of concurrency is drawn in doublings
@@ -73,7 +73,7 @@ def _memory(axes: Axes, rows: pd.DataFrame) -> None:
         axes.fill_between(rows.index, rested, loaded, color=VERMILLION, alpha=0.15, linewidth=0)
         legend(axes)
     if loaded.notna().any():
-        low = min(loaded.min(), rested.fillna(np.inf).min())
+        low = pd.concat([loaded, rested]).min()
         span = max(loaded.max() - low, SPAN)
         axes.set_ylim(max(0, low - 0.15 * span), low + 1.25 * span)
 
@@ -101,10 +101,10 @@ def _stack(panels: list[Axes], rows: pd.DataFrame) -> None:
     _line(latency, rows["p95"], rows["thin"], VERMILLION, "^", "P95")
     _line(cpu, rows["cpu"], rows["thin"], BLUE)
     for axes in (throughput, latency, cpu):
-        axes.set_ylim(0, max(1e-9, 1.2 * axes.dataLim.ymax))
+        axes.set_ylim(0, max(1e-9, 1.2 * highest(axes)))
     legend(latency)
     _memory(memory, rows)
-    large = throughput.dataLim.ymax >= 1000
+    large = highest(throughput) >= 1000
     throughput.yaxis.set_major_formatter(EngFormatter(sep="") if large else "{x:g}")
     latency.yaxis.set_major_formatter(EngFormatter(unit="s"))
     for axes, name in ((cpu, "cpu"), (memory, "loaded")):
@@ -148,15 +148,13 @@ def dashboard_figure(result: Result, workload: Workload | None = None) -> Pictur
     else:
         assert workload and isinstance(recording, JobLog)
         x, name, knee, rows = "concurrency", workload.name, workload.knee, _of_log(workload.levels)
-        waits.of_log(
-            upper, lower, recording, name
-        )
+        waits.of_log(upper, lower, recording, name)
     upper.set_xlabel("")
     upper.tick_params(labelbottom=False)
-    highest = int(max(rows.index, default=1))
-    logarithmic = x == "concurrency" and (highest > LINEAR_UP_TO or not workload)
+    top = int(max(rows.index, default=1))
+    logarithmic = x == "concurrency" and (top > LINEAR_UP_TO or not workload)
     if logarithmic:
-        ticks = [2**power for power in range(highest.bit_length())]
+        ticks = [2**power for power in range(top.bit_length())]
         panels[0].set_xscale("log", base=2)
         panels[0].set_xticks(ticks, map(str, ticks))
         panels[0].xaxis.set_minor_locator(NullLocator())

@@ -59,6 +59,13 @@ def legend(axes: Axes, inside: bool = False) -> None:
         )
 
 
+def highest(axes: Axes) -> float:
+    return max(
+        (np.nanmax(np.asarray(line.get_ydata(), float), initial=0) for line in axes.lines),
+        default=0,
+    )
+
+
 def time_unit(seconds: float) -> tuple[str, float]:
     """The largest of which that time has a few."""
     return [("s", 1.0), *((n, size) for n, size in DURATIONS.items() if 3 * size <= seconds)][-1]

@@ -8,7 +8,7 @@ from matplotlib.ticker import EngFormatter
 from leakcheck.analysis.jobs.fairness import oldest_ages
 from leakcheck.model.text import printable
 from leakcheck.recording import JobLog, Run
-from leakcheck.report.figure import BLUE, PALETTE, VERMILLION, legend, time_unit
+from leakcheck.report.figure import BLUE, PALETTE, VERMILLION, highest, legend, time_unit
 
 STRETCHES, MOMENTS = 40, 400
 DASHES = ("-", "--", ":", "-.", "-", "--")
@@ -16,9 +16,9 @@ DASHES = ("-", "--", ":", "-.", "-", "--")
 
 def _label(axes: Axes, title: str, unit: str, in_seconds: bool = True) -> None:
     axes.set_title(title, loc="left", fontsize="medium", pad=4)
-    axes.set_ylim(0, max(1e-3 if in_seconds else 1, 1.3 * axes.dataLim.ymax))
+    axes.set_ylim(0, max(1e-3 if in_seconds else 1, 1.3 * highest(axes)))
     axes.set_xlabel(f"time ({unit})", labelpad=1)
-    if in_seconds and axes.dataLim.ymax < 1:
+    if in_seconds and highest(axes) < 1:
         axes.yaxis.set_major_formatter(EngFormatter(unit="s"))
     elif in_seconds:
         axes.yaxis.set_major_formatter("{x:,g} s")

@@ -9,6 +9,7 @@ import numpy as np
 
 from leakcheck.analysis.memory.policy import (
     FINEST_RATE,
+    FULL,
     MATERIAL,
     MOSTLY,
     ORDINARY_SWING,
@@ -83,7 +84,9 @@ def _suspects(evidence: Evidence) -> list[Owner]:
 def _blamed(proved: Sequence[Owner], evidence: Evidence) -> tuple[Owner, ...]:
     """Beside a leak that is proved, a holder with a guard has the benefit of the doubt."""
     others = (each for each in _suspects(evidence) if not (proved and each.latest.guards))
-    return tuple(sorted((*proved, *others), key=lambda owner: -owner.bytes_per_second))
+    ranked = sorted((*proved, *others), key=lambda owner: -owner.bytes_per_second)
+    least = FULL * ranked[0].bytes_per_second if ranked else 0
+    return tuple(each for each in ranked if each.nature.leaks or each.bytes_per_second >= least)
 
 
 def _memory_rates(

@@ -72,7 +72,7 @@ def candidates(
     yield Term.BEND, SHAPE_PRICE, np.minimum(at, KNEES)
     yield Term.BEND, SHAPE_PRICE, -np.exp(-at / TIME_CONSTANTS)
     yield Term.BEND, SHAPE_PRICE, at / (at + TIME_CONSTANTS[::2])
-    yield Term.BEND, SHAPE_PRICE, np.log(at + TIME_CONSTANTS[::2])
+    yield Term.BEND, SHAPE_PRICE, np.log(at + TIME_CONSTANTS)
     yield Term.BEND, SHAPE_PRICE, np.tanh(2 * at / KNEES[2:20:2] - 2)  # one that starts slowly
     if time is not None and np.diff(time).all():
         yield Term.CYCLE, SHAPE_PRICE, _strongest_cycle(time, values)

@@ -19,7 +19,8 @@ MOMENT = (
     rf"(?: (?:[A-Z]{{1,4}}T|UTC|MSK|[+-]\d\d)\b)?(?P<year> 20\d\d(?![\d.]))?"
 )
 STAMP = re.compile(
-    rf"[-=#*\[\s]*(?:(?i:time|date|timestamp): *)?{MOMENT}(?:[-=#*\]:\s]*$|[\]:,;|]*\s+|[,;|])"
+    rf"[-=#*\[\s]*(?:(?i:time|date|timestamp): *)?{MOMENT}"
+    r"(?:[-=#*\]:\s]*$|(?:[\]:,;|]+| [-=#*]+)?\s+|[,;|])"
 )
 RULE = re.compile(r"[-=#*_\s]*")
 SIZE = re.compile(r"(\d+(?:[.,]\d+)?)\s?([A-Za-z]*)")

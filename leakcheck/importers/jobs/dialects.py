@@ -100,7 +100,7 @@ def _celery_events(cells: Cells) -> pd.DataFrame:
         eta=cells.times("eta"),
     )
     events = events.dropna(subset="uuid").sort_values("at", kind="stable")
-    starts, ends = events["kind"].eq("started"), events["kind"].isin(CELERY_ENDS)
+    starts, ends = events["kind"].isin(["started"]), events["kind"].isin(CELERY_ENDS)
     arrives = events["kind"].isin(["sent", "received"])
     attempt = (starts.groupby(events["uuid"]).cumsum() + arrives).clip(lower=1).rename("attempt")
     columns = {

@@ -19,7 +19,7 @@ STATUSES = {
     "running": "started active",
     "cancelled": "canceled revoked expired",
     # Not yet due, and so not waiting for a worker.
-    "scheduled": "delayed deferred created waiting-children",
+    "scheduled": "delayed deferred created waiting-children rate_limited ready_to_enqueue",
 }
 MEANINGS = {word: name for name, words in STATUSES.items() for word in (name, *words.split())}
 LIKE_A_STATUS = {
