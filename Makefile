@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PIP_OPTIONS ?=
 BIN := .venv/bin
 NODE := tests/workloads/node
 
@@ -25,9 +26,9 @@ $(NODE)/node_modules: $(NODE)/package.json
 
 .venv/runtime: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet $(PIP_OPTIONS) --editable .
 	touch $@
 
 .venv/installed: .venv/runtime
-	$(BIN)/pip install --quiet --editable ".[test,lint]"
+	$(BIN)/pip install --quiet $(PIP_OPTIONS) --editable ".[test,lint]"
 	touch $@

@@ -1,16 +1,13 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import psutil
 import pytest
-from click.testing import CliRunner
+from forking import command_line, forked
 from hypothesis import settings
-
-from leakcheck.cli import commands
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -25,8 +22,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 def cli(*arguments, **options):
-    command = [*COMMAND, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=330, **options)
+    return forked(command_line, *map(str, arguments), **options)
 
 
 def cli_json(mode, *arguments, **options):
@@ -38,14 +34,8 @@ def cli_json(mode, *arguments, **options):
 
 
 def judged(mode, *arguments, env=None):
-    """As `cli_json`, in this process: on a busy machine, imports take much of a short budget."""
-    command = [mode, "--json", *map(str, arguments)]
-    done = CliRunner().invoke(
-        commands.leakcheck, command, env=env, standalone_mode=False, catch_exceptions=False
-    )
-    result = json.loads(done.stdout)
-    assert result["exit_code"] == done.return_value
-    return result
+    """With `env` added to this process's environment."""
+    return cli_json(mode, *arguments, env=os.environ | (env or {}))
 
 
 def app(source, name="app.py"):

@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import itertools
-import logging
 import os
 import signal
 import sqlite3
@@ -17,6 +16,7 @@ from unittest import mock
 
 import psutil
 import pytest
+from forking import in_its_own_process
 
 import leakcheck
 
@@ -28,7 +28,8 @@ def send_email(to):
     Path("really sent").touch()
 
 
-def test_a_job_sees_mocks_connections_threads_and_context_and_their_records_are_no_leak(caplog):
+@in_its_own_process
+def test_a_job_sees_mocks_connections_threads_and_context_and_their_records_are_no_leak():
     database, soak, before = sqlite3.connect(":memory:"), leakcheck.soak, dict(os.environ)
     database.execute("create table orders as select 7 as id")
     tenant.set("north")
@@ -39,7 +40,6 @@ def test_a_job_sees_mocks_connections_threads_and_context_and_their_records_are_
         def job():
             order = database.execute("select id from orders").fetchone()
             send_email(pool.submit(str, order).result() + tenant.get())
-            logging.getLogger("shop").warning("sent")
 
         diagnosis = soak(job, **QUICK)
         assert (threading.active_count(), psutil.Process().children()) == (threads, children)
@@ -50,6 +50,7 @@ def test_a_job_sees_mocks_connections_threads_and_context_and_their_records_are_
     assert dict(os.environ) == before
 
 
+@in_its_own_process
 def test_an_async_job_runs_on_the_loop_that_is_waiting_for_it():
     async def main():
         requests, answered = asyncio.Queue(), itertools.count()
@@ -92,6 +93,7 @@ def test_a_job_that_only_returns_its_work_has_not_run(job):
         leakcheck.soak(job, **QUICK)
 
 
+@in_its_own_process
 def test_a_job_that_hangs_gives_the_caller_back_its_thread():
     torn_down = []
     diagnosis = leakcheck.soak(
@@ -101,6 +103,7 @@ def test_a_job_that_hangs_gives_the_caller_back_its_thread():
     assert "time.sleep(999)" in diagnosis.to_dict()["error"]
 
 
+@in_its_own_process
 def test_ctrl_c_stops_every_worker_and_saves_the_run():
     calls = itertools.count()
 
@@ -116,27 +119,26 @@ def test_ctrl_c_stops_every_worker_and_saves_the_run():
 
 
 SUITE = """
-import itertools, sys, threading, uuid, pytest
+import itertools, logging, threading, uuid
+workers = set()
 
 def signup():
     from django.contrib.auth.models import Group
     assert Group.objects.filter(name="staff").exists()
     Group.objects.create(name=uuid.uuid4().hex).delete()
+    logging.getLogger("shop").warning("signed up")
+    workers.add(threading.current_thread())
 
 def test_database(leakcheck, db):
     from django.contrib.auth.models import Group
     Group.objects.create(name="staff")
-    leakcheck(signup, budget="15s")
-
-def test_one_at_a_time(leakcheck):
-    workers = set()
-    leakcheck(lambda: workers.add(threading.current_thread()))
+    leakcheck(signup)
     assert workers == {threading.current_thread()}
 
 def test_assertion(leakcheck):
     calls = itertools.count()
     def job():
-        assert next(calls) != 5000, "wrong answer"
+        assert next(calls) != 20, "wrong answer"
     leakcheck(job)
 """
 SETTINGS = """
@@ -151,6 +153,6 @@ def test_under_pytest_with_django():
     Path("settings.py").write_text(SETTINGS)
     command = [sys.executable, "-m", "pytest", "--ds", "settings", "-q"]
     printed = subprocess.run(command, capture_output=True, text=True).stdout
-    assert "1 failed, 2 passed" in printed, printed
+    assert "1 failed, 1 passed" in printed, printed
     assert "test_assertion - AssertionError: wrong answer" in printed
     assert not Path("real.sqlite3").exists()

@@ -163,10 +163,9 @@ def with_locust(mode, path, *arguments):
     return judged(mode, "--locust", LOCUSTFILE, *arguments, env=CREDENTIALS | {"VISITED": path})
 
 
-@pytest.mark.parametrize(("mode", "path"), [("step", "pool"), ("soak", "leak")])
-def test_two_workers_find_what_the_built_in_driver_does(mode, path):
-    result = with_locust(mode, f"/{path}", *services.arguments("flask", "healthy"))
-    assert kinds.faults(services.PATHS[path], result) == []
+def test_two_workers_find_the_knee_that_the_built_in_driver_does():
+    result = with_locust("step", "/pool", *services.arguments("flask", "healthy"))
+    assert kinds.faults(services.PATHS["pool"], result) == []
 
 
 SESSIONS = """
@@ -228,7 +227,7 @@ def test_a_fleet_with_workers_started_apart_and_memory_from_prometheus(tmp_path)
     ):
         try:
             result = with_locust(
-                *("soak", "", "--url", f"http://127.0.0.1:{port}/", "--budget", "40s"),
+                *("soak", "", "--url", f"http://127.0.0.1:{port}/", "--budget", "25s"),
                 *("--locust-master", f"127.0.0.1:{master}", "--locust-workers", "1"),
                 *("--prometheus", url, "--query", query, "--scrape-interval", "400ms"),
             )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from conftest import app, cli, cli_json
+from forking import in_its_own_process
 
 import leakcheck
 
@@ -38,30 +39,26 @@ def test_help_imports_nothing_heavy():
     assert not any(name in imported for name in ("pandas", "pydantic", "rich", "statsmodels"))
 
 
-def test_a_closure_with_set_up_and_tear_down_has_every_job_recorded(tmp_path):
-    def job(calls):
+@in_its_own_process
+def test_a_closure_with_set_up_and_tear_down_has_every_job_recorded():
+    made = []
+
+    async def call(calls):
         calls["made"] += 1
         if calls["made"] % 4 == 0:
             raise ConnectionResetError
+        await asyncio.sleep(0.001)
 
-    def teardown(calls):
-        (tmp_path / "calls").write_text(str(calls["made"]))
-
-    diagnosis = leakcheck.soak(job, setup=lambda: {"made": 0}, teardown=teardown, concurrency=1)
+    around = {"setup": lambda: {"made": 0}, "teardown": lambda calls: made.append(calls["made"])}
+    diagnosis = leakcheck.soak(lambda calls: call(calls), **around)  # which has to be awaited
     jobs, summary = diagnosis.jobs, diagnosis.to_dict()["jobs"]
-    assert diagnosis.passed
-    assert len(jobs) == summary["total"] == int((tmp_path / "calls").read_text())
+    assert (diagnosis.passed, jobs["worker"].nunique()) == (True, 8)
+    assert [len(jobs)] == [summary["total"]] == made
     assert (jobs["outcome"] == "ConnectionResetError").sum() == len(jobs) // 4
     assert summary["errors"] == {"network": len(jobs) // 4}
     assert ((jobs["enqueued"] <= jobs["started"]) & (jobs["started"] <= jobs["finished"])).all()
-    assert "STABLE" in repr(diagnosis)
+    assert "25% of the attempts failed" in repr(diagnosis)
     assert len(diagnosis.plot().axes) == 3
-
-
-def test_a_coroutine_behind_a_lambda_is_awaited():
-    diagnosis = leakcheck.soak(lambda: asyncio.sleep(0.01), budget="10s")
-    assert diagnosis.samples["p50"].min() > 0.009
-    assert diagnosis.jobs["worker"].nunique() == 8
 
 
 def test_arrivals_that_could_not_start_are_reported():
@@ -80,15 +77,11 @@ def job(): pass"""
     assert cli_json("soak", app(source), "--python", "bare/bin/python")["verdict"] == "stable"
 
 
-def test_a_million_empty_jobs_leave_no_growth():
-    samples = leakcheck.soak(app("def job(): pass"), min_jobs=2_000_000).samples
+def test_after_a_warm_up_a_million_empty_jobs_leave_no_growth():
+    samples = leakcheck.soak(app("def job(): pass"), min_jobs=2_000_000, warmup=5000).samples
+    assert samples[samples["phase"] == "warmup"]["jobs"].iloc[-1] == 5000
     late = samples[samples["jobs"] <= samples["jobs"].iloc[-1] - 1_000_000].iloc[-1]
     assert samples["live"].iloc[-1] - late["live"] < 2048
-
-
-def test_warm_up_is_left_out_of_the_fit():
-    samples = leakcheck.soak(app("def job(): pass"), warmup=5000).samples
-    assert samples[samples["phase"] == "warmup"]["jobs"].iloc[-1] == 5000
 
 
 def test_the_lines_that_a_cache_verdict_prints_make_it_a_gate():
@@ -98,9 +91,9 @@ def job():
     with lock:
         cache[next(numbers)] = bytearray(1000)
     time.sleep(0.001)""")
-    printed = cli("soak", "app.py:job", "--budget", "16s", env={"COLUMNS": "200"}).stdout
+    printed = cli("soak", "app.py:job", env={"COLUMNS": "200"}).stdout
     lines = "\n".join(printed[printed.index("[[cache]]") :].splitlines()[:4])
     Path("p.toml").write_text(f'[target]\nfunction = "app.py:job"\n{lines}')
-    result = cli_json("soak", "p.toml", "--budget", "16s")
+    result = cli_json("soak", "p.toml")
     assert (result["verdict"], result["passed"]) == ("cache", True)
     assert result["cache"]["bytes"] < result["cache"]["bound"]

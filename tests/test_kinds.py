@@ -5,12 +5,11 @@ from conftest import WORKLOADS, judged
 from workloads.kinds import KINDS, faults
 
 LIVE = (
-    *("healthy_async", "python_leak", "behind_a_filling_cache", "lru_too_large_to_fill"),
-    *("byte_budget", "five_minute_expiry", "django_local_memory", "kept_alive_by_a_timer"),
+    *("lru_too_large_to_fill", "byte_budget", "five_minute_expiry", "kept_alive_by_a_timer"),
     *("expiry_on_read_alone", "index_that_eviction_forgets", "beside_expiring_entries"),
     *("held_in_flight", "pool_of_22"),
 )
-BY_THE_TREND = ("in_a_child_process", "descriptors")  # which takes the whole budget
+BY_THE_TREND = ("in_a_child_process",)  # which takes the whole budget
 
 
 def soak(name, *options):

@@ -1,16 +1,18 @@
 from pathlib import Path
 
 import nbformat
-import pytest
 from nbclient import NotebookClient
 
-NOTEBOOKS = sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb"))
+NOTEBOOK = Path(__file__).parents[1] / "notebooks/leak-or-saturation.ipynb"
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook_runs_and_shows_a_diagnosis(path):
-    notebook = NotebookClient(nbformat.read(path, as_version=4), timeout=120).execute()
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    shown = [output.get("data", {}) for output in outputs]
-    assert any('class="verdict' in data.get("text/html", "") for data in shown)
-    assert any(output["output_type"] == "display_data" for output in outputs)  # the progress
+def test_a_notebook_shows_its_progress_and_a_leaks_cell_and_line():
+    """Its first cell. `benchmarks/notebooks.py` runs all of every notebook."""
+    notebook = nbformat.read(NOTEBOOK, as_version=4)
+    notebook.cells = [cell for cell in notebook.cells if cell.cell_type == "code"][:1]
+    outputs = NotebookClient(notebook, timeout=120).execute().cells[0].outputs
+    page = outputs[-1]["data"]["text/html"]
+    assert all(
+        part in page for part in ("__main__.audit_log", "In[1], line 9", "audit_log.append(")
+    )
+    assert any(output["output_type"] == "display_data" for output in outputs)

@@ -8,6 +8,8 @@ from conftest import WORKLOADS, judged, needs
 from workloads import services
 from workloads.kinds import faults
 
+import leakcheck
+
 JOBS = WORKLOADS / "node/jobs.mjs"
 
 
@@ -49,19 +51,10 @@ def test_a_node_job_that_fails_keeps_its_words_to_itself():
     assert "sesame" not in json.dumps(result)
 
 
-def test_a_context_that_playwright_for_node_never_closes():
+def test_contexts_that_playwright_for_node_never_closes_are_counted():
     needs("chromium")
-    options = [
-        "--setup",
-        "launch",
-        "--teardown",
-        "close",
-        "--concurrency",
-        2,
-        "--max-memory",
-        "800MiB",
-    ]
+    options = ["--setup", "launch", "--teardown", "close", "--concurrency", 1, "--budget", "10s"]
     environment = {"CHROMIUM": shutil.which("chromium"), "FORGET": "1"}
-    result = judged("soak", f"{JOBS}:visit", *options, "--budget", "120s", env=environment)
-    assert result["leak"]["resource"] == "contexts"
-    assert "a close() was forgotten" in " ".join(result["reasons"])
+    result = judged("soak", f"{JOBS}:visit", *options, env=environment)
+    samples = leakcheck.analyze(result["run"]).samples
+    assert (list(samples["contexts"]), result["passed"]) == (list(samples["jobs"]), False)

@@ -65,7 +65,7 @@ def job():
     region.write(bytes(2**18))
     time.sleep(0.01)"""
     sandbox = ["runsc", "--root", "state", "--network=none", "--ignore-cgroups", "do", *COMMAND]
-    options = ["soak", app(source), "--json", "--max-memory", "200MiB"]
+    options = ["soak", app(source), "--json", "--max-memory", "200MiB", "--budget", "25s"]
     result = json.loads(subprocess.run([*sandbox, *options], stdout=subprocess.PIPE).stdout)
     assert result["leak"]["bytes_per_job"] == pytest.approx(2**18, rel=0.1)
 

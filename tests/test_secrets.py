@@ -26,7 +26,7 @@ def everything_saved():
 
 @pytest.mark.parametrize("keep", [False, True])
 def test_a_failure_is_shown_on_the_terminal_and_saved_only_on_request(keep):
-    options = ["--teardown", "teardown", "--budget", "6s", "--json", *FILES]
+    options = ["--teardown", "teardown", "--budget", "3s", "--json", *FILES]
     done = cli("soak", app(ECHOES), *options, *["--keep-output"] * keep)
     assert all(words in done.stderr for words in ("logged in with sesame", "bad cookie sesame"))
     assert all(place in done.stdout for place in ("PermissionError", "line 4"))
@@ -36,7 +36,7 @@ def test_a_failure_is_shown_on_the_terminal_and_saved_only_on_request(keep):
 
 def test_a_site_names_nothing_that_was_made_of_data():
     app(ECHOES)
-    assert "app.py:5" in cli("soak", "app.py:leaky", *FILES).stdout
+    assert "app.py:5" in cli("soak", "app.py:leaky", "--budget", "8s", "--rate", 50, *FILES).stdout
     assert b"sesame" not in everything_saved()
 
 

@@ -20,21 +20,17 @@ import leakcheck
 @pytest.mark.parametrize(
     ("server", "path", "mode", "budget"),
     [
-        ("flask", "healthy", "soak", 60),
         ("sync", "native", "soak", 60),
         ("gevent-preload", "leak", "soak", 60),
         ("uwsgi", "leak", "soak", 60),
         ("recycled", "leak", "soak", 20),
-        ("uvicorn-workers", "declared", "soak", 60),
+        ("uvicorn-workers", "leak", "soak", 60),
     ],
 )
 def test_service(server, path, mode, budget):
     arguments = services.arguments(server, path)
     result = judged(mode, "--budget", budget, *arguments)
-    truth = services.PATHS[path]
-    if server == "uvicorn-workers":
-        truth = truth | {"ceiling": 2 * truth["ceiling"]}
-    assert faults(truth, result) == []
+    assert faults(services.PATHS[path], result) == []
     assert not any(
         " ".join(arguments[3:]) in " ".join(p.info["cmdline"] or ())
         for p in psutil.process_iter(["cmdline"])

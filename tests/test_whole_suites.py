@@ -6,6 +6,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+from conftest import app, cli, judged
+
 SUITE = """
 import asyncio, itertools, logging, unittest, warnings, pytest
 kept, calls = [], itertools.count()
@@ -52,6 +54,7 @@ def run_pytest(*arguments):
 def test_an_unchanged_suite():
     Path("test_shop.py").write_text(SUITE)
     Path("settings.py").write_text(SETTINGS)
+    Path("pyproject.toml").write_text("[tool.leakcheck]\nbudget = '60s'")
     printed = run_pytest("--leakcheck", "--ds", "settings", "-n", "1")
     assert "2 failed, 6 passed" in printed, printed
     assert re.search(
@@ -59,6 +62,7 @@ def test_an_unchanged_suite():
     )
     assert re.search(r"not checked: its call failed when it was repeated\n.*only_once", printed)
     assert "2 leak, 1 not checked, 5 clean" in printed
+    assert "[[tool.leakcheck.known_leak]]" in printed
     assert Path("events").read_text() == "up down"
 
 
@@ -71,12 +75,15 @@ def test_unmarked(): more.append(bytearray(300))
 """
 
 
-def test_a_marked_test_prints_the_lines_that_accept_its_leak():
-    Path("test_shop.py").write_text(MARKED)
+def test_a_marker_checks_one_test():
+    Path("test_shop.py").write_text(MARKED.replace("kept.append(bytearray(300))", "pass"))
     printed = run_pytest()
-    assert "1 failed, 1 passed" in printed, printed
-    lines = re.search(r" +\[\[tool.*\n.*\n.*\n.*", printed)[0]
-    Path("pyproject.toml").write_text(textwrap.dedent(lines))
-    Path("test_shop.py").write_text("# an edit elsewhere\n" + MARKED)
-    printed = run_pytest()
-    assert ("2 passed" in printed, "1 known leak" in printed) == (True, True), printed
+    assert ("2 passed" in printed, "Tests: 1 clean" in printed) == (True, True), printed
+
+
+def test_the_lines_that_a_failure_prints_accept_its_leak():
+    source = "kept = []\ndef job(): kept.append(bytearray(300))"
+    printed = cli("soak", app(source)).stdout
+    Path("known.toml").write_text(textwrap.dedent(re.search(r" +\[\[known.*(\n.*){3}", printed)[0]))
+    result = judged("soak", app("# an edit elsewhere\n" + source), "--profile", "known.toml")
+    assert (result["passed"], result["tolerated"]["holders"][0]["path"]) == (True, "app.kept")

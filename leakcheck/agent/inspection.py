@@ -10,6 +10,7 @@ from typing import Any
 
 from .counters import Heap
 from .objects import instances
+from .places import with_its_cell
 from .written_files import written_files
 
 POLLIN = 1
@@ -73,7 +74,7 @@ def handlers(
         "timers": lambda wakings: [(t.place, t.due) for t in timers.pending(dict(wakings))],
         "start_tracing": lambda **arguments: sites().start(**arguments),
         "mark_tracing": lambda: sites().mark(),
-        "finish_tracing": lambda: sites().finish(),
+        "finish_tracing": lambda: [*map(with_its_cell, sites().finish())],
         "close": close,
     }
 

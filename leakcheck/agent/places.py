@@ -1,10 +1,13 @@
 """Which line of a stack to blame: the user's own, before a library's."""
 
 import functools
+import linecache
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from types import FrameType
+from typing import Any
 
 Place = tuple[str, int]
 AGENT, STANDARD_LIBRARY = os.path.dirname(__file__), os.path.dirname(os.__file__)
@@ -24,6 +27,13 @@ def _blanked(literal: re.Match[str]) -> str:
 def without_strings(line: str) -> str:
     """A line of code that may be saved: its literals could be secrets."""
     return STRING_OR_COMMENT.sub(lambda found: found[1] or _blanked(found), line)
+
+
+def cell_of(file: str) -> str | None:
+    """Such as `In[3]`, where the file stands for a notebook's cell."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    named = getattr(getattr(shell, "compile", None), "format_code_name", lambda _: None)(file)
+    return named[1] if named else None
 
 
 @functools.cache
@@ -58,3 +68,14 @@ def stack_of(frame: FrameType | None) -> Iterator[Place]:
     while frame:
         yield frame.f_code.co_filename, frame.f_lineno
         frame = frame.f_back
+
+
+def spelt(file: str, line: int) -> str:
+    return f"{cell_of(file) or file}:{line}"
+
+
+def with_its_cell(site: dict[str, Any]) -> dict[str, Any]:
+    """Only the kernel has a cell's code."""
+    if not (cell := cell_of(site["file"])):
+        return site
+    return site | {"file": cell, "code": linecache.getline(site["file"], site["line"]).strip()}

@@ -30,6 +30,9 @@ class Change:
     unit: str
     regressed: bool
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "regressed", bool(self.regressed))  # JSON has no NumPy
+
 
 @dataclass(frozen=True)
 class Comparison:

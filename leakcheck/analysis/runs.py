@@ -13,7 +13,7 @@ from leakcheck.analysis.memory.finding import Evidence, conclude, with_the_known
 from leakcheck.analysis.memory.lives import judge_readings
 from leakcheck.analysis.memory.of_run import RunReadings, baseline_of
 from leakcheck.analysis.memory.owners import owners_of
-from leakcheck.analysis.memory.policy import LEAST_JOBS, MATERIAL, PLATEAU, Policy
+from leakcheck.analysis.memory.policy import LEAST_JOBS, MATERIAL, PLATEAU, TAIL, Policy
 from leakcheck.analysis.memory.saturation import allocator_notes, find_saturation
 from leakcheck.analysis.memory.verdict import GaugeVerdict
 from leakcheck.analysis.threads import one_thread
@@ -61,12 +61,22 @@ def _before_the_exit(run: Run) -> tuple[Census, ...]:
     return tuple(each for each in run.manifest.censuses if each.time <= end)
 
 
+def _only_moved(owner: Owner, run: Run) -> bool:
+    """What has no entries, and gains far more than the counters do, took it over from another."""
+    if owner.nature != Nature.UNEXPLAINED or owner.latest.entries is not None:
+        return False
+    live = np.interp([*owner.weights], run.samples["time"], run.samples["live"])
+    gained = np.ptp([*owner.weights.values()])
+    return bool(owner.latest.gauge == "live" and live.any() and np.ptp(live) < TAIL * gained)
+
+
 def look(run: Run, ending: Ending | None) -> Look:
     """With no ending, the run goes on, and only the heap's evidence can prove a leak."""
     final, last = ending not in (None, Ending.INTERRUPTED), run.samples.iloc[-1]
     profile, pace = run.profile, delivery.jobs_per_second(run.samples)
     workers = int(run.samples["concurrency"].max()) or profile.workers
     owners = owners_of(_before_the_exit(run), pace, workers, final and ending != Ending.DECIDED)
+    owners = tuple(each for each in owners if not _only_moved(each, run))
     at_limit = ending == Ending.LIMIT
     policy = Policy(profile.gates.max_leak, profile.cache_bound, final, at_limit)
     policy = replace(policy, accepted=profile.accepted, sites=run.manifest.sites)

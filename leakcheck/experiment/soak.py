@@ -1,6 +1,6 @@
 """The soak runner: constant load, with readings spaced to suit the job and the collector."""
 
-from leakcheck.analysis.memory.policy import CENSUSES
+from leakcheck.analysis.memory.policy import CENSUSES, TAIL
 from leakcheck.experiment.session import Session
 from leakcheck.model.records import Phase
 from leakcheck.model.units import MIB
@@ -75,7 +75,7 @@ class Soaker:
             if censuses and censuses[-1].time == session.last.time:
                 # The first few are wanted soon, as they may be all that a proof needs.
                 taken = min(censuses[-1].ended - censuses[-1].time, budget / READINGS_PER_AGE * 2)
-                worthwhile = (worthwhile + taken) * (len(censuses) > CENSUSES)
+                worthwhile = worthwhile + taken if len(censuses) > CENSUSES else TAIL * taken
             arrival = 1 / session.profile.load.rate if session.profile.load.rate else 0
             seconds = max(
                 SHORTEST_STRETCH,

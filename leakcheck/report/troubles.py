@@ -40,7 +40,7 @@ def _failures(found: Lifecycle, from_log: bool) -> Iterator[Trouble]:
             )
     if found.failed > NOTABLE_FAILURES * found.total:
         commonest = max(found.errors, key=found.errors.__getitem__, default="unknown")
-        words = f"{found.failed:,} of {found.total:,} attempts failed"
+        words = f"{found.failed / found.total:.0%} of the attempts failed"
         yield Trouble("failures", words, f"Start with the {commonest} failures.")
 
 

@@ -13,6 +13,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ..clock import monotonic
+from ..places import cell_of
 from .trimming import FUNCTIONS, Spot, spot
 
 OPERATORS = {
@@ -122,8 +123,11 @@ class Guards:
     ) -> None:
         if spots <= self.watches.keys():
             return
-        plain = {_key(c): c for c in codes_in(compile(source, file, "exec", dont_inherit=True))}
-        tree = _Capture(file, spots | self.watches.keys(), self.watches).visit(ast.parse(source))
+        tree = ast.parse(source)
+        # A notebook compiles each statement by itself, which changes how methods are called.
+        units = [tree, *(ast.Module([each], []) for each in tree.body if cell_of(file))]
+        plain = {c for u in units for c in codes_in(compile(u, file, "exec", dont_inherit=True))}
+        tree = _Capture(file, spots | self.watches.keys(), self.watches).visit(tree)
         marks = {repr(place): watch for place, watch in self.watches.items()}
         compiled = _with_watches(compile(tree, file, "exec", dont_inherit=True), marks)
         watching = {
@@ -134,11 +138,7 @@ class Guards:
         for function in functions:
             code = self._originals.get(function, function.__code__)
             # The file may have been edited since it was loaded.
-            if (
-                code.co_filename == file
-                and _key(code) in watching
-                and plain.get(_key(code)) == code
-            ):
+            if code.co_filename == file and _key(code) in watching and code in plain:
                 self._originals[function] = code
                 function.__code__ = watching[_key(code)]
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..clock import monotonic
 from ..objects import is_a, referents
+from ..places import spelt
 from . import timers
 from .code import read_code
 from .guards import Guards
@@ -88,7 +89,7 @@ def _declared(values: list[Any]) -> dict[str, object]:
     if type(first) is LRU_CACHE and (size := first.cache_info().maxsize):
         code = getattr(first.__wrapped__, "__code__", None)
         place = (
-            f"{code.co_filename}:{code.co_firstlineno}" if code else f"lru_cache(maxsize={size})"
+            spelt(code.co_filename, code.co_firstlineno) if code else f"lru_cache(maxsize={size})"
         )
         return {"capacity": size * len(values), "bound_by": place}
     if all(is_a(value, deque) and value.maxlen for value in values):
@@ -130,7 +131,7 @@ class Holders:
         owners = {id(each.value): type(each.value) for each in step.upwards()}
         found: dict[str, Any] = {"guards": []}
         for place in trims.guards & self._guards.watches.keys():
-            watch, where = self._guards.watches[place], f"{place[0]}:{place[1]}"
+            watch, where = self._guards.watches[place], spelt(place[0], place[1])
             watch.owners |= {k: kind for k, kind in owners.items() if kind.__module__ != "builtins"}
             if seen := [watch.nearest[key] for key in (0, *owners) if key in watch.nearest]:
                 gap, time = min(seen)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..clock import monotonic
 from ..objects import instances, is_a, referents, threading
-from ..places import INSTRUMENT, LIBRARY, distance
+from ..places import INSTRUMENT, LIBRARY, distance, spelt
 from .code import source_of
 
 PENDING = {"asyncio.events": "TimerHandle", "uvloop.loop": "TimerHandle", "greenlet": "greenlet"}
@@ -22,7 +22,7 @@ class Timer(NamedTuple):
 
 
 def _place(frame: FrameType) -> str:
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    return spelt(frame.f_code.co_filename, frame.f_lineno)
 
 
 def _named(codes: Iterable[CodeType | None]) -> set[tuple[str, str]]:
@@ -66,7 +66,9 @@ def timer_of(value: Any) -> Timer | None:
     else:
         return None
     code, name = getattr(callback, "__code__", None), getattr(callback, "__name__", "")
-    return Timer(due, _named([code]), f"{code.co_filename}:{code.co_firstlineno}" if code else name)
+    return Timer(
+        due, _named([code]), spelt(code.co_filename, code.co_firstlineno) if code else name
+    )
 
 
 def sleeps_in_a_loop(handle: Any) -> bool:
@@ -112,7 +114,7 @@ def pending(wakings: dict[int, float]) -> Iterator[Timer]:
             idle = any(file.endswith("queue.py") for file, _ in names)
             if distance(nearest.f_code.co_filename) < (LIBRARY if idle else INSTRUMENT):
                 place = (
-                    f"{called.co_filename}:{called.co_firstlineno}" if called else _place(nearest)
+                    spelt(called.co_filename, called.co_firstlineno) if called else _place(nearest)
                 )
                 yield Timer(wakings[thread.native_id], names, place)
     for each in instances(getattr(sys.modules.get(m), name, None) for m, name in PENDING.items()):

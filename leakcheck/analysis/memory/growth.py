@@ -97,7 +97,7 @@ def _stairs(x: Floats, floor: Floats, tolerance: float) -> tuple[Floats, float, 
         return None
     for first in range(len(at) - STAIRS + 1):  # the earliest may be warm-up
         sizes, places = jumps[at[first:]], (x[at[first:]] + x[at[first:] + 1]) / 2
-        pauses, middles = np.diff(places), np.diff(sizes.cumsum() - sizes / 2)
+        pauses, middles = np.diff(places).clip(1e-9), np.diff(sizes.cumsum() - sizes / 2)
         rate, half = middles.sum() / np.ptp(places), len(pauses) // 2
         error = np.sqrt(((middles - rate * pauses) ** 2).sum()) / np.ptp(places)
         late = middles[half:].sum() / pauses[half:].sum()

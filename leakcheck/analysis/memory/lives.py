@@ -143,6 +143,7 @@ def typical_life(lives: Sequence[Readings], policy: Policy) -> GaugeVerdict | No
 def _grew_as_much(young: GaugeVerdict, old: GaugeVerdict) -> bool:
     """Whether a much longer life, which levelled off, once rose as far in as short a time."""
     new, known = young.readings, old.readings
+    known = known.take(old.life.floor) if old.life.is_a_saw else known
     span, ages = np.ptp(new.clock), known.clock - known.clock[0]
     if span > MOSTLY * ages[-1] or new.values[young.life.floor[-1]] > known.values.max():
         return False

@@ -214,7 +214,10 @@ def _owner(history: History, jobs_per_second: float | None, workers: int, final:
     if latest.of_a_harness:
         return replace(owner, nature=Nature.FOLLOWS)
     if latest.lost:
-        lost = history.grows and history.keeps_its_pace(MOSTLY)
+        # Stale pointers that are overwritten uncover old losses, all in one scan.
+        gains = np.diff(history.bytes)
+        steady = gains.sum() - gains.max() > COUNTED.tolerance
+        lost = history.grows and steady and history.keeps_its_pace(MOSTLY)
         return replace(owner, nature=Nature.LOST) if lost else owner
     ceilings = [*_declared(history), *_guarded(history, under_load)]
     ceilings = ceilings or [*_full(history, jobs_per_second)]

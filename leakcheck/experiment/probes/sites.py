@@ -3,6 +3,7 @@
 import linecache
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -141,10 +142,16 @@ def find_sites(
         if left < MOSTLY_EXPLAINED * rate or recorder.time_left() <= 0:
             break
         found = _trace(recorder, concurrency, able, _enough(tracing, owners, rate, in_bytes))
-        known = {(site.file, site.line) for site in sites}
+        known = Counter[tuple[str, int]]()
+        for site in sites:
+            known.update({(site.file, site.line): site.per_job})
         unnamed = [o for o in owners if all(s.chain[:1] != [o.latest.path] for s in sites)]
-        found = [site for site in found if (site.file, site.line) not in known]
-        sites += _within(_weighed(tracing, found, unnamed, rate), left)
+        # A line that is known already may turn out to keep more than its holder has.
+        more = (
+            replace(site, per_job=site.per_job - known[site.file, site.line])
+            for site in _weighed(tracing, found, unnamed, rate)
+        )
+        sites += _within([site for site in more if site.per_job > 0], left)
     # A line that adds to several holders is shown once, with the largest.
     lines: dict[tuple[str, int], Site] = {}
     for site in sorted(sites, key=lambda site: -site.per_job):

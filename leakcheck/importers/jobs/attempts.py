@@ -76,7 +76,8 @@ def _rows(cells: Cells, profile: Profile, from_spreadsheet: bool) -> pd.DataFram
             **{name: cells.words(name) for name in ("worker", "process", "profile", "priority")},
             "failed": failed,
             "closed": closed,
-            "cancelled": left_out,
+            "cancelled": status == "cancelled",
+            "scheduled": status == "scheduled",
             "error": classes,
             "code": code,
             **{name: cells.words(name) for name in ("step", "trace")},
@@ -155,11 +156,14 @@ def read_attempts(tables: list[Table], profile: Profile) -> tuple[pd.DataFrame, 
         parts.append(_rows(cells, profile, bool(table.delimiter)))
         counts += cells.counts + Counter(table.skipped)
     rows = pd.concat(parts, ignore_index=True)
+    if scheduled := int((later := rows.pop("scheduled")).sum()):
+        counts["attempts that are not yet due, left out"] = scheduled
+        rows = rows[~later]
     closings = rows[rows["closed"].notna()]
     rows = _one_row_each(rows.drop(index=closings.index) if len(closings) else rows, counts)
     rows = _closed_from_outside(rows, closings) if len(closings) else rows
     if cancelled := int(rows["cancelled"].sum()):
-        counts["attempts cancelled or not yet due, left out"] = cancelled
+        counts["cancelled attempts, left out"] = cancelled
         rows = rows[~rows["cancelled"]].reset_index(drop=True)
     if rows.empty:
         raise UsageError(f"{tables[-1].source} holds no attempt that was not cancelled.")
