@@ -1,0 +1,5 @@
+from paddle_billing import Client
+
+
+def job() -> None:
+    Client("placeholder")
