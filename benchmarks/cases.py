@@ -2,7 +2,8 @@
 
 Each case is a folder with `workload.py` and `case.toml`. Needs `uv` to build the environments.
 A peer only has to say whether there is a leak; leakcheck must also get its resource and rate.
-`case_peers.py` sets the peers up. Exits with 1 if leakcheck gets a variant wrong.
+`case_peers.py` sets the peers up. The tool `released` is the leakcheck that is installed for
+$RELEASED_PYTHON. Exits with 1 if leakcheck gets a variant wrong.
 """
 
 import argparse
@@ -85,10 +86,10 @@ def outcome(variant, says_leak):
     return "false alarm" if says_leak else "miss"
 
 
-def leakcheck(python, variant):
+def leakcheck(python, variant, own_python=sys.executable):
     out = tempfile.mkdtemp(prefix=f"{variant['name']}-", dir=ENVIRONMENTS)
     command = ["run", f"{variant['workload']}:job", "--python", python, "--json", "--out", out]
-    _, output = run([sys.executable, "-m", "leakcheck", *command], exits=(0, 1, 3, 4))
+    _, output = run([own_python, "-P", "-m", "leakcheck", *command], exits=(0, 1, 3, 4))
     result = json.loads(output)
     verdict, leak, truth = result["verdict"], result.get("leak") or {}, variant["bytes_per_job"]
     rate = leak.get("bytes_per_job", 0)
@@ -103,8 +104,13 @@ def leakcheck(python, variant):
         resource = "shared_memory" if leak["gauge"] == "ram_files" else leak["resource"]
         score = "right" if close and resource == variant["resource"] else "inexact"
     sites = [f"{Path(site['file']).name}:{site['line']}" for site in leak.get("sites", [])[:3]]
-    note = f"{verdict!s:13}{rate:7.0f} of {truth:6} B/job  {', '.join(sites)}"
+    first = [*(each["path"] for each in leak.get("holders", [])[:1]), *sites[:1]]
+    note = f"{leak.get('evidence', verdict)!s:13}{rate:7.0f} of {truth:6} B/job  {', '.join(first)}"
     return score, note if score == "right" else f"{note}  {out}"
+
+
+def released(python, variant):
+    return leakcheck(python, variant, os.environ["RELEASED_PYTHON"])
 
 
 def psleak(python, variant):
@@ -134,6 +140,7 @@ def rss_trend(python, variant):
 
 TOOLS = {
     "leakcheck": leakcheck,
+    "released": released,
     "psleak": psleak,
     "pytest-memray": pytest_memray,
     "rss-trend": rss_trend,
@@ -157,7 +164,9 @@ def print_table(chosen, scores, times):
     print("|---" * (len(OUTCOMES) + 3) + "|")
     for tool, counts in scores.items():
         cells = [
-            "not asked" if kind == "inexact" and tool != "leakcheck" else str(counts[kind])
+            "not asked"
+            if kind == "inexact" and tool not in ("leakcheck", "released")
+            else str(counts[kind])
             for kind in OUTCOMES
         ]
         median, total = statistics.median(times[tool]), sum(times[tool])
@@ -168,13 +177,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", type=Path, nargs="?", default=HERE / "cases")
     parser.add_argument("--only", default="", help="comma-separated parts of case names")
-    parser.add_argument("--tools", default=",".join(TOOLS), help="default: %(default)s")
+    parser.add_argument(
+        "--tools",
+        default=",".join(tool for tool in TOOLS if tool != "released"),
+        help="default: %(default)s",
+    )
+    parser.add_argument("--every", type=int, default=1, help="take only every Nth variant")
     parser.add_argument("--prepare", action="store_true", help="only build the environments")
     options = parser.parse_args()
     scores = {tool: Counter() for tool in options.tools.split(",")}
     if unknown := scores.keys() - TOOLS.keys():
         parser.error(f"no tool {min(unknown)!r}: choose from {', '.join(TOOLS)}")
-    if not (chosen := list(variants(options.cases, options.only))):
+    if not (chosen := list(variants(options.cases, options.only))[:: options.every]):
         parser.error(f"no matching case in {options.cases}")
     times = {tool: [] for tool in scores}
     for variant in chosen:

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import leakcheck
-from leakcheck.recording import MAX_STORED_JOBS
+from leakcheck.recording.storage import MAX_STORED_JOBS
 
 KINDS = Path(__file__).parents[1] / "tests" / "workloads" / "kinds.py"
 WEIGHINGS = 10
