@@ -57,7 +57,7 @@ def test_a_closure_with_set_up_and_tear_down_has_every_job_recorded():
     assert (jobs["outcome"] == "ConnectionResetError").sum() == len(jobs) // 4
     assert summary["errors"] == {"network": len(jobs) // 4}
     assert ((jobs["enqueued"] <= jobs["started"]) & (jobs["started"] <= jobs["finished"])).all()
-    assert "25% of the attempts failed" in repr(diagnosis)
+    assert "25% of the attempts failed" in " ".join(repr(diagnosis).split())
     assert len(diagnosis.plot().axes) == 3
 
 

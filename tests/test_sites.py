@@ -19,7 +19,6 @@ def top_site(name, *options, budget="60s"):
     [
         ("in_a_dict", "sites.seen", "bytearray"),
         ("in_a_closure", "sites.callbacks", "bytearray"),
-        ("in_a_handler", "logging.", ""),
         ("in_an_lru_cache", "sites.render", "bytearray"),
     ],
 )

@@ -14,6 +14,7 @@ from leakcheck.analysis.jobs import delivery
 from leakcheck.analysis.memory.policy import (
     CENSUSES,
     LEAST_READINGS,
+    MATERIAL,
     MOSTLY,
     PAUSE,
     SHARPER,
@@ -134,12 +135,20 @@ def _was_tried(owner: Owner) -> bool:
     return len(owner.weights) > CENSUSES + 1
 
 
+def _piles_up(owner: Owner) -> bool:
+    """A queue may have kept up at a lower load."""
+    gains = np.diff([*owner.weights.values()])[-CENSUSES:]
+    return owner.grows or bool(gains.min() > 0 and gains.sum() > MATERIAL)
+
+
 def _wants_a_rest(run: Run, seen: Look, ending: bool) -> bool:
     """A backlog is judged only once it has had a long quiet to drain in."""
     rests = column(run.samples, "time")[run.samples["rested"].to_numpy()]
     if ending:
         return seen.memory.rising and not (len(rests) and rests[-1] > MOSTLY * _now(run))
-    return not len(rests) and any(o.grows and o.may_drain and _was_tried(o) for o in seen.owners)
+    return not len(rests) and any(
+        _piles_up(o) and o.may_drain and _was_tried(o) for o in seen.owners
+    )
 
 
 def _outlasts_its_pauses(judged: GaugeVerdict) -> bool:

@@ -9,6 +9,7 @@ from leakcheck.model.evidence import TypeGrowth
 from leakcheck.runtimes.heap_tree import RAW, HeapTree, Mask, nearest, sums
 
 TELLING = 0.02  # of the bytes, that a type needs to stand for them
+NO_COINCIDENCE = 24  # objects below one that are all in place: it was only reached by another path
 
 
 def _since(now: NDArray[np.float64], then: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -24,8 +25,11 @@ class HeapGrowth:
         same = (was >= 0) & (before.types[was] == after.types)
         # An object at an address that was freed and used again is in another table,
         holder_was = np.where(after.parents >= 0, was[after.parents], after.parents)
-        same &= (holder_was == before.parents[was]) | ~after.in_a_table
-        del holder_was
+        stayed = same & (holder_was == before.parents[was])
+        moved = same & ~stayed & after.in_a_table
+        below = sums(nearest(after.parents, moved), stayed, len(moved))
+        same &= ~moved | (below >= NO_COINCIDENCE)
+        del holder_was, stayed, moved, below
         # or inside a new object.
         self.same: Mask = nearest(after.parents, ~same) < 0
         old = self.same if young is None else self.same & ~young[was]

@@ -63,11 +63,20 @@ class Holdings:
         chosen = (p for p in self.gaining if p in before or max(alike[p].values()) >= much)
         return {node: gain for place in chosen for node, gain in alike[place].items() if gain > 0}
 
+    def _by_its_first_name(self, named: Named) -> Named:
+        """Of several paths to one object, any may be found."""
+        if named.holding.path not in self.followed:
+            for path, (known, _) in self.followed.items():
+                if (known.ids, known.holding.type) == (named.ids, named.holding.type):
+                    return replace(named, holding=replace(named.holding, path=path))
+        return named
+
     def _held(self, growth: HeapGrowth) -> list[Holding]:
         tree, gains = growth.after, self._worth_naming(growth)
         known = tree.find(each for _, ids in self.followed.values() for each in ids)
         asked = list(dict.fromkeys([*gains, *known[known >= 0].tolist()]))
         found = self.name(tree, asked, growth.newest_under(asked)) if asked else []
+        found = list({n.holding.path: n for n in map(self._by_its_first_name, found)}.values())
 
         def gain(named: Named) -> float:
             return sum(gains.get(anchor, 0) for anchor in named.anchors)

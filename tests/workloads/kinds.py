@@ -6,11 +6,13 @@ import ctypes
 import functools
 import gc
 import itertools
+import logging
 import mmap
 import multiprocessing
 import os
 import queue
 import random
+import sqlite3
 import threading
 import time
 
@@ -18,7 +20,7 @@ KINDS = {}
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_void_p
 numbers = itertools.count(1)
-kept = []
+kept, connections = [], []
 lock = threading.Lock()
 
 
@@ -68,6 +70,24 @@ async def healthy_async():
 def python_leak():
     kept.append(b"%0999d" % work())
     time.sleep(0.001)
+
+
+@kind("leak", bytes_per_job=305)
+def handler_for_each_job():
+    logging.getLogger("jobs").addHandler(logging.NullHandler())
+    time.sleep(0.005)
+
+
+local = threading.local()
+
+
+@kind("stable", "cache")
+def cursors_that_native_code_trims():
+    if not hasattr(local, "database"):
+        connections.append(database := sqlite3.connect(":memory:"))
+        local.database = database
+    local.database.cursor().execute("select 1")
+    time.sleep(0.02)
 
 
 @kind("leak", bytes_per_job=1040)

@@ -5,7 +5,6 @@ import collections
 import ctypes
 import functools
 import itertools
-import logging
 import socket
 import threading
 import time
@@ -35,11 +34,6 @@ def in_a_closure():
     payload = bytearray(2000)
     callbacks.append(lambda: payload)  # in_a_closure
     time.sleep(0.001)
-
-
-def in_a_handler():
-    logging.getLogger("jobs").addHandler(logging.NullHandler())  # in_a_handler
-    time.sleep(0.005)
 
 
 @functools.cache

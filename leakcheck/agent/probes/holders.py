@@ -24,6 +24,8 @@ SIZED = (*CONTAINERS, bytearray, str, bytes)
 WEAK = (weakref.WeakSet, weakref.WeakKeyDictionary, weakref.WeakValueDictionary)
 LEAST_TABLE, LARGEST_NAMESPACE = 100, 1000  # names, from which one may be, or is, used as a table
 SAMPLE, ENTRY_OBJECTS = 32, 200  # the newest entries that are looked at, and how far into one
+IMMUTABLE_TYPE = 1 << 8  # which a class that is written in Python never is
+ONLY_HOLD = ("builtins", "collections", "functools", "types", "_thread", "_contextvars")
 LOST_BLOCKS, LOST_BYTES = 16, 600
 AGENT = str(__package__).rpartition(".")[0]
 
@@ -82,6 +84,12 @@ def _holder_at(step: Step, newest: int | None) -> Step:
         new = (e for e in referents(step.value) if id(e) == newest)
         return next((Step(e, step) for e in new if names or entries_of(e) is not None), step)
     return step
+
+
+def _of_native_code(step: Step) -> bool:
+    """Its owner's code cannot be read, and may trim it, as a SQLite connection does its cursors."""
+    owner = type(step.above.value) if step.above else object
+    return bool(owner.__flags__ & IMMUTABLE_TYPE) and owner.__module__ not in ONLY_HOLD
 
 
 def _declared(values: list[Any]) -> dict[str, object]:
@@ -187,7 +195,13 @@ class Holders:
         inside_a_cache = any(
             type(e.value) is LRU_CACHE and e.value.cache_info().maxsize for e in step.upwards()
         )
-        doubt = trims.escapes or (trims.wraps and found["keyed"]) or inside_a_cache or sweeps
+        doubt = (
+            _of_native_code(step)
+            or trims.escapes
+            or (trims.wraps and found["keyed"])
+            or inside_a_cache
+            or sweeps
+        )
         if not (doubt or {name for _, name in trims.evictors} - trims.unused):
             found["trimming"] = "by_key" if trims.by_key else "nothing"
         return found | self._seen_by(trims, step)

@@ -142,7 +142,8 @@ def _exceeds(rate: Rate, limit: LeakRate, margin: float) -> bool:
 def _leak(
     rising: Sequence[GaugeVerdict], proved: Sequence[Owner], evidence: Evidence, policy: Policy
 ) -> Leak:
-    rate, low, high = _memory_rates(rising, proved, evidence)
+    of_handles = bool(rising) and rising[0].readings.gauge.resource != "memory"
+    rate, low, high = _memory_rates(rising, () if of_handles else proved, evidence)
     leak = Leak("memory", "live", rate, rate, (low, high))
     paces = {"memory": rate}
     if rising:
@@ -292,6 +293,10 @@ def conclude(verdicts: Sequence[GaugeVerdict], evidence: Evidence, policy: Polic
         if not (proved or policy.final):
             return replace(found, reasons=(*reasons, because(Why.CUT_SHORT)))
         counted = leaking or [v for v in rising if v.readings.gauge.column == "live" and v.growth]
+        if leaking and leaking[0].readings.gauge.resource != "memory":
+            # What a handle brings with it is excused in other gauges, and is a part of its cost.
+            brought = (v for v in deciding if v.readings.gauge.may_be_cache and v not in leaking)
+            counted = leaking + [v for v in brought if v.growth and v.growth.interval[0] > 0]
         leak = _leak(counted, proved, evidence, policy)
         reasons += [because(Why[leak.evidence.upper()])] if proved else []
         reasons += [because(Why.FOLLOWS_THE_CLOCK)] * (leak.driver == "time")
