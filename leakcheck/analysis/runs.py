@@ -143,6 +143,11 @@ def _details(run: Run, leak: Leak, owners: tuple[Owner, ...]) -> Iterator[Reason
 
 def _memory(run: Run, capacity: Capacity | None) -> Memory:
     seen = look(run, run.manifest.ending)
+    if seen.memory.verdict == Verdict.INCONCLUSIVE and any(o.ceiling for o in seen.owners):
+        # Too few censuses leave no remainder to judge, and yet the whole may have levelled off.
+        unasked = replace(run, manifest=replace(run.manifest, censuses=()))
+        whole = look(unasked, run.manifest.ending)
+        seen = whole if whole.memory.resolution and not seen.memory.rising else seen
     memory, samples = seen.memory, run.samples
     if memory.leak:
         reasons = (*memory.reasons, *_details(run, memory.leak, seen.owners))

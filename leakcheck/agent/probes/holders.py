@@ -26,6 +26,7 @@ LEAST_TABLE, LARGEST_NAMESPACE = 100, 1000  # names, from which one may be, or i
 SAMPLE, ENTRY_OBJECTS = 32, 200  # the newest entries that are looked at, and how far into one
 IMMUTABLE_TYPE = 1 << 8  # which a class that is written in Python never is
 ONLY_HOLD = ("builtins", "collections", "functools", "types", "_thread", "_contextvars")
+MOST_READ = 4  # new holders, largest first, whose code is read at one census
 LOST_BLOCKS, LOST_BYTES = 16, 600
 AGENT = str(__package__).rpartition(".")[0]
 
@@ -113,7 +114,7 @@ class Holders:
         self._job, self._finder, self._guards = job, Finder(job), Guards()
         self._trims: dict[str, Trims] = {}
         self._endless: dict[str, bool] = {}  # by the place at which a task sleeps
-        self._held = [[object()]]
+        self._held, self._may_read = [[object()]], MOST_READ
         libc = ctypes.PyDLL(None)
         libc.calloc.restype = ctypes.c_void_p
         self._lost = [libc.calloc(1, LOST_BYTES) for _ in range(LOST_BLOCKS)]
@@ -185,6 +186,9 @@ class Holders:
         if known := _declared(values) or self._timed_entries(step.value):
             return found | known
         if path not in self._trims:
+            if not self._may_read:
+                return found
+            self._may_read -= 1
             self._trims[path] = read_code(step, labels, self._job, self._guards)
         trims = self._trims[path]
         found["keyed"] |= trims.keyed
@@ -209,7 +213,7 @@ class Holders:
     def describe(
         self, anchors: list[int], way: list[int], newest: list[Any], wakings: list[Any]
     ) -> list[dict[str, Any]]:
-        speller, children = Speller(), dict(newest)
+        speller, children, self._may_read = Speller(), dict(newest), MOST_READ
         groups: dict[str, tuple[list[str], list[Step], list[int]]] = {}
         for address, anchor in self._finder.find(anchors, way).items():
             step = _holder_at(anchor, children.get(address))
