@@ -13,10 +13,12 @@ from leakcheck.analysis.columns import column
 from leakcheck.analysis.jobs import delivery
 from leakcheck.analysis.memory.policy import (
     CENSUSES,
+    COUNTED,
     LEAST_READINGS,
     MATERIAL,
     MOSTLY,
     PAUSE,
+    PLATEAU,
     SHARPER,
     TAIL,
 )
@@ -167,6 +169,18 @@ def _outlasts_its_pauses(judged: GaugeVerdict) -> bool:
     return bool(x[-1] - x[rises[-1] + 1] >= PAUSE * pause)
 
 
+def _creeps(judged: GaugeVerdict) -> bool:
+    """A steady rise that is still small, or excused, may be a leak that more jobs would show."""
+    growth, gauge = judged.growth, judged.readings.gauge
+    if not growth or gauge.drift or judged.rising or not gauge.may_be_cache:
+        return False
+    lately = growth.floor[-1] - np.interp(
+        growth.exposure[-1] - PLATEAU * growth.span, growth.exposure, growth.floor
+    )
+    least = max(COUNTED.tolerance, TAIL * gauge.tolerance)
+    return bool(min(lately, growth.interval[0]) > least)
+
+
 def _watched_enough(run: Run, seen: Look) -> bool:
     samples, in_use = run.samples, [v for v in seen.gauges if v.readings.gauge.in_use]
     age, jobs = samples["time"].iloc[-1] - samples["time"].iloc[0], samples["jobs"].iloc[-1]
@@ -174,6 +188,8 @@ def _watched_enough(run: Run, seen: Look) -> bool:
     if age < run.profile.load.pass_after or not (soaked and _ran_as_asked(run)):
         return False
     if not all(map(_outlasts_its_pauses, seen.gauges)):
+        return False
+    if age < SHARPER * NOISY_SECONDS and any(map(_creeps, in_use)):
         return False
     counted = set(run.processes["runtime"]) == {"cpython"}
     if counted and all(map(_is_quiet, in_use)):

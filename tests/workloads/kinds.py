@@ -20,7 +20,7 @@ KINDS = {}
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_void_p
 numbers = itertools.count(1)
-kept, connections = [], []
+kept, databases, ticks, refreshes = [], [], [], []
 lock = threading.Lock()
 
 
@@ -84,7 +84,7 @@ local = threading.local()
 @kind("stable", "cache")
 def cursors_that_native_code_trims():
     if not hasattr(local, "database"):
-        connections.append(database := sqlite3.connect(":memory:"))
+        databases.append(database := sqlite3.connect(":memory:"))
         local.database = database
     local.database.cursor().execute("select 1")
     time.sleep(0.02)
@@ -152,7 +152,7 @@ def under_contention():
 def ticking():
     while True:
         time.sleep(0.25)
-        kept.append(bytearray(25_000))
+        ticks.append(bytearray(25_000))
 
 
 @kind("leak", bytes_per_hour=100_000 * 3600)
@@ -451,7 +451,7 @@ def reference_never_released():
 def refreshing():
     while True:
         time.sleep(4)
-        kept.append(bytes(2**20) + b"!")
+        refreshes.append(bytes(2**20) + b"!")
 
 
 @kind("leak", bytes_per_hour=2**20 * 900)

@@ -85,7 +85,10 @@ def _walk(
             seen[id(step.value)] = step
             yield step
             if way is not None:
-                inside = (each for each in referents(step.value) if id(each) in way)
+                # An object may have been given a dictionary since the way was found.
+                plain = type(step.value) not in CONTAINERS
+                found = referents(step.value)
+                inside = (e for e in found if id(e) in way or (plain and type(e) is dict))
             elif type(step.value) not in CONTAINERS or len(step.value) < MOST_OPENED:
                 inside = (each for each in referents(step.value) if type(each) is not str)
             else:
@@ -110,13 +113,13 @@ class Finder:
             deque(_walk((r for r in _thread_roots() if id(r.value) in guide), seen, guide), 0)
         # A stale pointer may have shown a way that is none.
         if wanted := missing() - self._sought:
-            self._sought |= wanted
             for step in _walk(roots, {}, None):
                 if id(step.value) in wanted:
                     seen[id(step.value)] = step
                     wanted.remove(id(step.value))
                     if not wanted:
                         break
+            self._sought |= wanted
         if missing():
             tops = {id(each): each for each in tracked(guide)}
             for top in (tops[address] for address in way if address in tops):

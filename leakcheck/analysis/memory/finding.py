@@ -96,7 +96,9 @@ def _memory_rates(
     in_use, resident = [v for v in memory if v.readings.gauge.in_use], evidence.resident
     # The curve has more readings than the censuses, but a noisy neighbour can spoil it.
     blamed = _blamed(proved, evidence)
-    beside_a_cache = any(each not in blamed for each in _suspects(evidence))
+    others = [o for o in evidence.owners if o.nature == Nature.UNEXPLAINED and o not in blamed]
+    least = SAME_PACE * sum(each.bytes_per_second for each in blamed)
+    beside_a_cache = any(o.latest.entries and o.bytes_per_second > least for o in others)
     if proved and (beside_a_cache or not (in_use and all(map(_is_sharp, in_use)))):
         owned = _total(owners_rate(owner, evidence) for owner in blamed)
         # Stale pointers can hide some of what is lost from a scan, and not from the curve.

@@ -195,7 +195,9 @@ def _is_held(history: History, workers: int, final: bool) -> bool:
 
 
 def _owner(history: History, jobs_per_second: float | None, workers: int, final: bool) -> Owner:
-    latest, rate = history.latest, history.rate
+    # A thread that waits for its turn is not seen to be asleep.
+    latest = replace(history.latest, timer_adds=any(h.timer_adds for h in history.holdings))
+    rate = history.rate
     per_job, per_second = rate(history.bytes, history.jobs), rate(history.bytes, history.time) or 0
     # Production has no pauses for readings.
     under_load = per_job * jobs_per_second if per_job and jobs_per_second else per_second
