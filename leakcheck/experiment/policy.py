@@ -178,7 +178,8 @@ def _creeps(judged: GaugeVerdict) -> bool:
         growth.exposure[-1] - PLATEAU * growth.span, growth.exposure, growth.floor
     )
     least = max(COUNTED.tolerance, TAIL * gauge.tolerance)
-    return bool(min(lately, growth.interval[0]) > least)
+    steady = np.mean(np.diff(growth.floor[-LEAST_READINGS - 1 :]) > 0) > 1 - 2 * TAIL
+    return bool(lately > least and (steady or growth.interval[0] > least))
 
 
 def _watched_enough(run: Run, seen: Look) -> bool:

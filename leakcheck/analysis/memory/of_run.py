@@ -8,6 +8,7 @@ import pandas as pd
 
 from leakcheck.analysis.columns import column
 from leakcheck.analysis.memory.policy import (
+    LEAST_READINGS,
     MATERIAL,
     MOSTLY,
     OF_A_RUNTIME,
@@ -148,6 +149,17 @@ class RunReadings:
             excused = excused + touched + SPILL * grown + grown.clip(max=MATERIAL)
         return replace(whole, gauge=self._for_the_workers(gauge), values=values, excused=excused)
 
+    def _after_the_pool_filled(self, rows: Indices, threads: Floats) -> Indices:
+        """A pool that adds threads in the soak is still warming up, and each excuses a rise."""
+        if not len(rows):
+            return rows
+        full, work = int(threads[rows].argmax()), self._whole.exposure[rows]
+        soaking = (self._run.samples["phase"].to_numpy()[rows[:full]] == Phase.SOAK).any()
+        stepped = self._run.samples["concurrency"].to_numpy()[rows]
+        grew_alone = soaking and stepped[:full].max() >= stepped[full]
+        enough = len(rows) - full > 2 * LEAST_READINGS and work[full] < MOSTLY * work[-1]
+        return np.append(rows[0], rows[full:]) if grew_alone and enough else rows
+
     def _of_processes(self) -> Iterator[Readings]:
         table = self._run.processes
         at = np.searchsorted(self._whole.clock, column(table, "time")).clip(
@@ -178,7 +190,13 @@ class RunReadings:
                 )
                 sums["room"] = self._probes_own(role, "room")
                 sums["in_pages"] = self._weight(role, "page_heap")
-                parts.append([self._gauge(gauge, sums, shared).take(seen) for gauge in gauges])
+                late = self._after_the_pool_filled(seen, sums["threads"])
+                parts.append(
+                    [
+                        self._gauge(g, sums, shared).take(late if g.per_thread else seen)
+                        for g in gauges
+                    ]
+                )
             alike = float(np.median(np.bincount(at[np.concatenate(members)]))) if replaced else 1
             for lives in zip(*parts, strict=True):
                 if sum(map(len, lives)):
