@@ -8,6 +8,7 @@ Recorded runs last for their whole budget, so that any rule for stopping can be 
 
 import io
 import json
+import re
 import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
@@ -61,8 +62,7 @@ def _without_folders(value):
     if isinstance(value, list):
         return [_without_folders(each) for each in value]
     if isinstance(value, str):
-        words = value.split(" ")
-        return " ".join(Path(w).name if w.startswith(("/", "file:")) else w for w in words)
+        return re.sub(r"(?<![\w:/\]])(?:file:/*)?/(?:[\w.-]+/)+", "", value)
     return value
 
 

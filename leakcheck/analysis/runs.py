@@ -107,7 +107,10 @@ def look(run: Run, ending: Ending | None) -> Look:
     memory = conclude(verdicts, evidence, policy)
     # A backlog is judged only once it has drained, and a trend only over enough jobs.
     unproved = [each for each in doubts if each.why == Why.TOO_FEW_JOBS and not at_limit]
-    unproved += [] if last["settled"] else [because(Why.STILL_DRAINING)]
+    if memory.leak and not last["settled"]:
+        gauge = run.samples.get(memory.leak.gauge, run.samples["rss"])
+        if memory.leak.resource == "memory" or gauge.iloc[-1] < gauge.max():
+            unproved.append(because(Why.STILL_DRAINING))
     if memory.leak and memory.leak.evidence == "trend" and unproved:
         memory = replace(memory, verdict=Verdict.INCONCLUSIVE, leak=None, reasons=tuple(unproved))
     return Look(memory, verdicts, owners)

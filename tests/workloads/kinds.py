@@ -158,6 +158,7 @@ def ticking():
 @kind("leak", bytes_per_hour=100_000 * 3600)
 def timer_driven():
     ticking()
+    time.sleep(0.001)  # or the timer would wait long for its turn
 
 
 def keep_in_child():

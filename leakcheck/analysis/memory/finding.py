@@ -62,6 +62,7 @@ def _rates(verdicts: Sequence[GaugeVerdict], evidence: Evidence) -> list[Rate]:
 
 def owners_rate(owner: Owner, evidence: Evidence, timed: bool = False) -> Rate:
     per_job, pace = owner.bytes_per_job, evidence.jobs_per_second
+    timed |= owner.latest.timer_adds
     per_second = per_job * pace if per_job and pace and not timed else owner.bytes_per_second
     return Rate(per_job, per_second * HOUR)
 
@@ -97,8 +98,10 @@ def _memory_rates(
     # The curve has more readings than the censuses, but a noisy neighbour can spoil it.
     blamed = _blamed(proved, evidence)
     others = [o for o in evidence.owners if o.nature == Nature.UNEXPLAINED and o not in blamed]
-    least = SAME_PACE * sum(each.bytes_per_second for each in blamed)
-    beside_a_cache = any(o.latest.entries and o.bytes_per_second > least for o in others)
+    least = SAME_PACE * _rates(in_use, evidence)[0].value if in_use else 0
+    beside_a_cache = any(
+        o.latest.entries and owners_rate(o, evidence).value > least for o in others
+    )
     if proved and (beside_a_cache or not (in_use and all(map(_is_sharp, in_use)))):
         owned = _total(owners_rate(owner, evidence) for owner in blamed)
         # Stale pointers can hide some of what is lost from a scan, and not from the curve.

@@ -182,7 +182,8 @@ def _is_held(history: History, workers: int, final: bool) -> bool:
     untrimmed = trimming == Trimming.NOTHING or (trimming == Trimming.BY_KEY and rested)
     if not (untrimmed and history.grows and history.size is history.entries):
         return False
-    if history.entries[-1] - history.entries[1] < POOL * workers:
+    pooled = POOL * (1 if any(each.timer_adds for each in history.holdings) else workers)
+    if history.entries[-1] - history.entries[1] < pooled:
         return False
     earlier = {g.place: g.gap for holding in history.holdings[-2:-1] for g in holding.guards}
     if any(guard.gap < earlier.get(guard.place, 0) for guard in history.latest.guards):

@@ -10,10 +10,11 @@ from leakcheck.model.units import KIB, MIB, LeakRate
 # Gauges: the steady rise that is a leak, and the unsteady one that is ordinary.
 
 # A pool opens up to one for each job in flight, at a time of its choosing.
-PROCESSES, THREADS, FDS, CONTEXTS, PAGES, GOROUTINES = (
+PROCESSES, THREADS, FDS, GOROUTINES = (
     Gauge(name, 5, 2, name, may_be_cache=False, per_worker=1)
-    for name in ("processes", "threads", "fds", "contexts", "pages", "goroutines")
+    for name in ("processes", "threads", "fds", "goroutines")
 )
+CONTEXTS, PAGES = (replace(FDS, column=n, resource=n, per_worker=0) for n in ("contexts", "pages"))
 # Exact, but the interpreter's own tables resize now and then.
 COUNTED = Gauge("live", 8 * KIB, 64 * KIB, per_thread=12 * KIB)
 FILES = replace(COUNTED, column="ram_files", tolerance=COUNTED.leeway, per_thread=0)  # whole pages

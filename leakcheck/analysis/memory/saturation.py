@@ -14,6 +14,7 @@ from leakcheck.analysis.memory.policy import (
 )
 from leakcheck.model.findings import Capacity, Saturation
 from leakcheck.model.reasons import Reason, Why, because
+from leakcheck.model.records import Phase
 from leakcheck.recording import Run
 
 
@@ -54,7 +55,9 @@ def find_saturation(run: Run, capacity: Capacity | None) -> Saturation | None:
     ):
         return Saturation("backlog", int(worst["drained"]), int(worst["concurrency"]), None, None)
     material = swings > ORDINARY_SWING + (SWING_PER_WORKER + tooling) * loaded["concurrency"]
-    if material.sum() <= 1:
+    # Jobs in flight show in the shortest step. A heap that sizes itself swells only with time.
+    steps = loaded["phase"] == Phase.STEP
+    if material.sum() <= 1 or (steps.any() and not material[steps].any()):
         return None
     by_level = swings[material].groupby(loaded["concurrency"]).max()
     per_job = float((by_level / by_level.index.to_numpy()).median())
