@@ -1,10 +1,12 @@
 """Score leakcheck at default settings on the test suite's workloads of known answer.
 
-A name is functions, services, runtimes or browser; or a function's, or SERVER/PATH, or browser/JOB.
+A name is functions, services, runtimes, locust or browser; or a function's, or SERVER/PATH,
+or browser/JOB.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -29,6 +31,7 @@ GROUPS = {
         *("node/expiring", "node/declared", "go/goroutine"),
         *(f"{server}/{path}" for server in ("jvm", "go") for path in ("healthy", "small", "lru")),
     ],
+    "locust": ["locust/pool", "locust/leak"],
     "browser": [f"browser/{job}" for job in pages.JOBS],
 }
 
@@ -37,6 +40,10 @@ def arguments_and_truth(name):
     server, _, path = name.partition("/")
     if server == "browser":
         return [f"{pages.__file__}:{path}", "--browser", "kept"], pages.JOBS[path]
+    if server == "locust":
+        os.environ["VISITED"] = f"/{path}"
+        locust = ["--locust", Path(kinds.__file__).with_name("locustfile.py")]
+        return [*locust, *services.arguments("flask", "healthy")], services.PATHS[path]
     if path:
         return services.arguments(server, path), services.PATHS[path]
     return [f"{kinds.__file__}:{name}"], kinds.KINDS[name]

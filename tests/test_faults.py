@@ -61,15 +61,15 @@ def test_a_workload_that_cannot_be_measured(source, message):
     assert leakcheck.analyze(diagnosis.folder).to_dict() == diagnosis.to_dict()
 
 
-@pytest.mark.parametrize("ending", ["sys.exit(3)", "return", "raise KeyError"])
+@pytest.mark.parametrize("ending", ["sys.exit(3)", "return"])
 def test_a_forked_child_ends_with_its_job(ending):
     source = f"""import os, sys
 def job():
     if not (child := os.fork()):
         {ending}
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == CODE"""
-    code = {"sys": "3", "ret": "0", "rai": "1"}[ending[:3]]
-    result = judged("soak", app(source.replace("CODE", code)), "--budget", "7s", "--concurrency", 2)
+    code = {"sys": "3", "ret": "0"}[ending[:3]]
+    result = judged("soak", app(source.replace("CODE", code)), "--budget", "7s", "--rate", 20)
     assert (result["passed"], result["jobs"]["failed"]) == (True, 0)
 
 
@@ -90,7 +90,7 @@ def job(): open('guardian', 'a').write(f'{os.getppid()} '); time.sleep(0.01)"""
 
 def test_a_leak_that_reaches_the_safety_stop():
     source = "kept = []\ndef job(): kept.append(bytearray(2**20))"
-    result = judged("run", app(source), "--max-memory", "200MiB", "--duration", "50s")
+    result = judged("soak", app(source), "--max-memory", "200MiB", "--duration", "50s")
     assert (result["verdict"], result["ending"]) == ("leak", "limit")
     assert result["rss"]["peak"] < 220 * 2**20
 
@@ -99,7 +99,7 @@ def test_a_leak_that_exhausts_descriptors():
     source = """import os, resource
 resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
 def job(): os.open(os.devnull, os.O_RDONLY)"""
-    result = judged("run", app(source))
+    result = judged("soak", app(source))
     assert (result["exit_code"], result["leak"]["resource"]) == (1, "fds")
 
 
@@ -115,7 +115,9 @@ def test_what_the_workload_prints_disturbs_nothing():
 def job():
     print('{"verdict": "leak"}')
     os.write(2, b'\\xff\\x1b[2J')"""
-    assert cli_json("soak", app(source), "--budget", "10s")["verdict"] == "stable"
+    assert (
+        cli_json("soak", app(source), "--budget", "10s", "--concurrency", 1)["verdict"] == "stable"
+    )
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -163,11 +163,6 @@ def with_locust(mode, path, *arguments):
     return judged(mode, "--locust", LOCUSTFILE, *arguments, env=CREDENTIALS | {"VISITED": path})
 
 
-def test_two_workers_find_the_knee_that_the_built_in_driver_does():
-    result = with_locust("step", "/pool", *services.arguments("flask", "healthy"))
-    assert kinds.faults(services.PATHS["pool"], result) == []
-
-
 SESSIONS = """
 import time
 from locust import HttpUser, TaskSet, constant, task

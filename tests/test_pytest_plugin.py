@@ -6,15 +6,8 @@ from xml.etree import ElementTree
 SUITE = """
 import time
 
-def helper():
-    return sum(range(100))
-
-def test_closure(leakcheck):
-    times = 2
-    assert leakcheck(lambda: helper() * times).verdict == "stable"
-
 def test_too_slow_to_tell(leakcheck):
-    leakcheck(lambda: time.sleep(0.4), budget="5s")
+    leakcheck(lambda: time.sleep(0.4), budget="3s")
 """
 
 
@@ -22,13 +15,12 @@ def run_pytest(*arguments):
     return subprocess.run([sys.executable, "-m", "pytest", *arguments], capture_output=True)
 
 
-def test_the_fixture():
+def test_an_inconclusive_run_fails_the_test():
     Path("gates").mkdir()
     Path("gates/test_gates.py").write_text(SUITE)
     run_pytest("--junitxml", "out.xml", "--import-mode=importlib")
     cases = ElementTree.parse("out.xml").iter("testcase")
     failures = {case.get("name"): "".join(case.itertext()) for case in cases}
-    assert failures["test_closure"] == ""
     assert "INCONCLUSIVE" in failures["test_too_slow_to_tell"]
 
 

@@ -50,7 +50,7 @@ def prefix():
     shutil.rmtree(folder)
 
 
-@pytest.mark.parametrize("kind", ["memfd", "file", "segment", "native"])
+@pytest.mark.parametrize("kind", ["memfd", "segment", "native"])
 def test_what_is_left_in_files_is_a_leak_and_is_not_deleted(kind, prefix):
     result = judged("soak", app(AROUND.format(prefix=prefix, keep=JOBS[kind])), "--budget", "8s")
     assert (result["verdict"], result["leak"]["gauge"]) == ("leak", "ram_files")

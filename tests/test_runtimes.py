@@ -13,35 +13,28 @@ import leakcheck
 JOBS = WORKLOADS / "node/jobs.mjs"
 
 
-def leak_of(server, path, budget):
+def leak_of(server, path, budget, *options):
     needs({"jvm": "javac"}.get(server, server))
-    result = judged("soak", "--budget", budget, *services.arguments(server, path))
+    result = judged("soak", "--budget", budget, *options, *services.arguments(server, path))
     assert faults(services.PATHS[path], result) == []
     return result["leak"]
 
 
 def test_a_listener_in_express_has_its_holder_and_line():
-    assert leak_of("node", "listener", 120)["sites"][0]["code"].endswith("// listener")
-    assert not list(Path().rglob("*.heapsnapshot"))
+    leak = leak_of("node", "listener", 120, "--keep-snapshots", "--out", "run")
+    assert leak["sites"][0]["code"].endswith("// listener")
+    (snapshot,) = Path("run/snapshots").iterdir()
+    assert snapshot.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_jvm_has_its_class_and_its_own_limit():
-    leak = leak_of("jvm", "small", 24)
+    leak = leak_of("jvm", "small", 30, "--rate", 1500)
     assert leak["types"][0]["name"] == "Shop$Visit"
     assert leak["seconds_to_limit"] * leak["bytes_per_hour"] / 3600 < 256 * 2**20
 
 
 def test_a_goroutine_leak_has_its_stack():
-    assert leak_of("go", "goroutine", 14)["sites"][0]["native"] == ["main.wait"]
-
-
-def test_a_node_function_with_its_set_up_and_a_snapshot_on_request():
-    needs("node")
-    result = judged("soak", f"{JOBS}:leak", "--setup", "sized", "--keep-snapshots", "--out", "run")
-    assert faults(services.PATHS["leak"] | {"holder": "jobs.history"}, result) == []
-    assert result["leak"]["sites"][0]["code"].endswith("// leak")
-    (snapshot,) = Path("run/snapshots").iterdir()
-    assert snapshot.stat().st_mode & 0o777 == 0o600
+    assert leak_of("go", "goroutine", 14, "--rate", 500)["sites"][0]["native"] == ["main.wait"]
 
 
 def test_a_node_job_that_fails_keeps_its_words_to_itself():
@@ -57,4 +50,5 @@ def test_contexts_that_playwright_for_node_never_closes_are_counted():
     environment = {"CHROMIUM": shutil.which("chromium"), "FORGET": "1"}
     result = judged("soak", f"{JOBS}:visit", *options, env=environment)
     samples = leakcheck.analyze(result["run"]).samples
-    assert (list(samples["contexts"]), result["passed"]) == (list(samples["jobs"]), False)
+    assert (samples["contexts"] == (samples["jobs"] + 1) // 2).all()
+    assert not (result["passed"] or list(Path().rglob("*.heapsnapshot")))

@@ -61,13 +61,13 @@ def test_a_leak_is_found_under_gvisor():
     source = """import mmap, time
 kept = []
 def job():
-    kept.append(region := mmap.mmap(-1, 2**18, flags=mmap.MAP_PRIVATE))
-    region.write(bytes(2**18))
+    kept.append(region := mmap.mmap(-1, 2**20, flags=mmap.MAP_PRIVATE))
+    region.write(bytes(2**20))
     time.sleep(0.01)"""
     sandbox = ["runsc", "--root", "state", "--network=none", "--ignore-cgroups", "do", *COMMAND]
-    options = ["soak", app(source), "--json", "--max-memory", "200MiB", "--budget", "25s"]
+    options = ["soak", app(source), "--json", "--max-memory", "200MiB", "--concurrency", "2"]
     result = json.loads(subprocess.run([*sandbox, *options], stdout=subprocess.PIPE).stdout)
-    assert result["leak"]["bytes_per_job"] == pytest.approx(2**18, rel=0.1)
+    assert result["leak"]["bytes_per_job"] == pytest.approx(2**20, rel=0.1)
 
 
 def test_every_limit_up_the_cgroup_tree_counts(tmp_path):

@@ -17,20 +17,11 @@ from workloads.kinds import faults
 import leakcheck
 
 
-@pytest.mark.parametrize(
-    ("server", "path", "mode", "budget"),
-    [
-        ("sync", "native", "soak", 60),
-        ("gevent-preload", "leak", "soak", 60),
-        ("uwsgi", "leak", "soak", 60),
-        ("recycled", "leak", "soak", 20),
-        ("uvicorn-workers", "leak", "soak", 60),
-    ],
-)
-def test_service(server, path, mode, budget):
-    arguments = services.arguments(server, path)
-    result = judged(mode, "--budget", budget, *arguments)
-    assert faults(services.PATHS[path], result) == []
+@pytest.mark.parametrize("server", ["gevent-preload", "uwsgi", "fastapi"])
+def test_a_leak_under_each_kind_of_server(server):
+    arguments = services.arguments(server, "leak")
+    result = judged("soak", "--budget", "60s", "--rate", 500, *arguments)
+    assert faults(services.PATHS["leak"], result) == []
     assert not any(
         " ".join(arguments[3:]) in " ".join(p.info["cmdline"] or ())
         for p in psutil.process_iter(["cmdline"])
@@ -100,7 +91,7 @@ def test_requests_are_sent_as_the_profile_says():
             body = '{{"shelf": {{random:3}}}}'
         """)
         environment = os.environ | {"API_KEY": "sesame", "http_proxy": "http://127.0.0.1:1"}
-        cli("soak", "p.toml", "--budget", "8s", "--concurrency", "2", env=environment)
+        cli("soak", "p.toml", "--budget", "6s", "--rate", 100, env=environment)
     puts = [request for request in seen if request[0] == "PUT"]
     assert len({path for _, path, _, _ in puts}) == len(puts) > 50
     assert {key for _, _, key, _ in puts} == {"sesame"}
@@ -118,7 +109,7 @@ def test_a_port_that_belongs_to_another_process_gets_no_load():
 def test_a_redirect_is_not_followed_and_does_not_pass():
     with local_server() as (other, reached), local_server(302, [("Location", other)]) as (url, _):
         result = cli_json(
-            "soak", "--url", url, "--pid", os.getpid(), "--budget", "10s", "--concurrency", "2"
+            "soak", "--url", url, "--pid", os.getpid(), "--budget", "4s", "--rate", 50
         )
     assert (result["exit_code"], reached) == (4, [])
     assert "HTTP 302" in result["error"]

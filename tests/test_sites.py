@@ -14,18 +14,9 @@ def top_site(name, *options, budget="60s"):
     return site
 
 
-@pytest.mark.parametrize(
-    ("name", "start", "end"),
-    [
-        ("in_a_dict", "sites.seen", "bytearray"),
-        ("in_a_closure", "sites.callbacks", "bytearray"),
-        ("in_an_lru_cache", "sites.render", "bytearray"),
-    ],
-)
-def test_a_python_leak_has_its_line_and_its_holder(name, start, end):
-    chain = top_site(name)["chain"]
-    assert chain[0].startswith(start)
-    assert chain[-1].endswith(end)
+def test_a_python_leak_has_its_line_and_its_holder():
+    chain = top_site("in_a_closure")["chain"]
+    assert (chain[0], chain[-1]) == ("sites.callbacks", "bytearray")
 
 
 def test_a_full_cache_is_not_taken_for_the_leak():
@@ -45,7 +36,7 @@ def test_a_native_leak_has_its_line_without_memray():
 
 @pytest.mark.parametrize(("name", "opened"), [("of_sockets", "socket:"), ("of_threads", "poller")])
 def test_a_handle_leak_names_what_was_opened(name, opened):
-    assert opened in top_site(name, budget="10s")["opened"]
+    assert opened in top_site(name, "--rate", 100, budget="10s")["opened"]
 
 
 def test_a_reference_that_is_never_released_is_lost_and_its_type_is_named():

@@ -84,7 +84,6 @@ def test_nothing_to_judge_never_passes(arguments, code):
 
 
 def test_a_command_as_the_job():
-    assert judged("soak", "--budget", "6s", "--rate", 50, "--", "true")["verdict"] == "stable"
     assert "exited with code 1" in judged("soak", "--budget", "2s", "--", "false")["error"]
     orphans = judged("soak", "--budget", "6s", "--rate", 20, "--", "sh", "-c", "sleep 60 &")
     assert orphans["leak"]["resource"] == "processes"

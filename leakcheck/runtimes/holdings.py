@@ -1,5 +1,6 @@
 """Follows each holder of a heap's growth from one census to the next."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -16,6 +17,7 @@ MOST_HOLDERS = 24
 LEAST_GAIN = KIB // 2  # of a holder that is followed; a counter or a free list moves by less
 MUCH_GAIN, MUCH_SHARE = 8 * KIB, 0.05  # of all the growth
 SHOWN_TYPES = 24
+NAMELESS = re.compile("<|a ")  # how a path begins when none was found from a root
 NOWHERE = "(nothing points to it)"
 Place = tuple[int, ...]  # a root, and the types on the way down from it
 
@@ -67,7 +69,8 @@ class Holdings:
         """Of several paths to one object, any may be found."""
         if named.holding.path not in self.followed:
             for path, (known, _) in self.followed.items():
-                if (known.ids, known.holding.type) == (named.ids, named.holding.type):
+                same = (known.ids, known.holding.type) == (named.ids, named.holding.type)
+                if same and not NAMELESS.match(path):
                     return replace(named, holding=replace(named.holding, path=path))
         return named
 

@@ -3,7 +3,6 @@
 import asyncio
 import collections
 import ctypes
-import functools
 import itertools
 import socket
 import threading
@@ -33,16 +32,6 @@ def beside_a_full_cache():
 def in_a_closure():
     payload = bytearray(2000)
     callbacks.append(lambda: payload)  # in_a_closure
-    time.sleep(0.001)
-
-
-@functools.cache
-def render(number):
-    return bytearray(1000)
-
-
-def in_an_lru_cache():
-    render(next(numbers))  # in_an_lru_cache
     time.sleep(0.001)
 
 

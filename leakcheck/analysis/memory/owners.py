@@ -57,7 +57,9 @@ class History:
 
     @property
     def grows(self) -> bool:
-        gains = np.diff(self.bytes if self.size is self.bytes else np.append(0, self.size[1:]))
+        gains = np.diff(
+            self.bytes if self.size is self.bytes else np.append(0, self.size[self.known])
+        )
         return bool(
             (gains > 0).sum() >= CENSUSES
             and gains.min() >= 0
