@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leakcheck.model.evidence import TypeGrowth
-from leakcheck.runtimes.heap_tree import RAW, HeapTree, Mask, nearest, sums
+from leakcheck.runtimes.heap_tree import LARGE, RAW, HeapTree, Mask, nearest, sums
 
 TELLING = 0.02  # of the bytes, that a type needs to stand for them
 NO_COINCIDENCE = 24  # objects below one that are all in place: it was only reached by another path
@@ -28,8 +28,10 @@ class HeapGrowth:
         stayed = same & (holder_was == before.parents[was])
         moved = same & ~stayed & after.in_a_table
         below = sums(nearest(after.parents, moved), stayed, len(moved))
-        same &= ~moved | (below >= NO_COINCIDENCE)
-        del holder_was, stayed, moved, below
+        size_was = before.sizes[was]
+        swelled = (after.sizes > size_was) & (size_was >= NO_COINCIDENCE * LARGE)
+        same &= ~moved | (below >= NO_COINCIDENCE) | swelled
+        del holder_was, stayed, moved, below, size_was, swelled
         # or inside a new object.
         self.same: Mask = nearest(after.parents, ~same) < 0
         old = self.same if young is None else self.same & ~young[was]

@@ -3,21 +3,12 @@
 import asyncio
 import collections
 import ctypes
-import itertools
 import socket
 import threading
 import time
 
-numbers = itertools.count(1000)
-seen, history, callbacks = {}, [], []
+history, callbacks = [], []
 libc = ctypes.CDLL(None)
-
-
-def in_a_dict():
-    scratch = bytearray(50_000)
-    seen[next(numbers)] = bytearray(1000)  # in_a_dict
-    time.sleep(0.001)
-    return scratch
 
 
 recent = collections.deque(maxlen=600)

@@ -15,7 +15,8 @@ from leakcheck.runtimes.v8.scripts import LISTENS, Handling, Place, Script, find
 from leakcheck.runtimes.v8.snapshot import CONTEXT, Snapshot
 
 LONGEST_WAY = 60
-NODES_OWN = re.compile(r"_[a-z]\w*|kEvents")  # properties whose source is inside Node
+NODES_OWN = re.compile(r"_[a-z]\w*")  # properties whose source is inside Node
+PRIVATE = re.compile(r"(#[\w$]+)|<symbol (k[A-Z]\w*)>")  # which are never made of data
 
 
 class Holders:
@@ -45,13 +46,19 @@ class Holders:
         """A property is named only if the source spells it out, since it may be a key."""
         heap, top = self._snapshot, way[0][0]
         file, of_a_page = heap.scopes.get(top), self._gauge == "page_heap"
+        closures = [n for n, (_, *edge) in enumerate(way) if edge == ["internal", "context"]]
+        # Any library's module may lead to a closure, so that is named by where it was written.
+        if file and not is_own(file) and closures:
+            file, way = heap.script_of(way[closures[-1] - 1][0]) or file, way[closures[-1] :]
         everywhere = "window" if of_a_page else "globalThis"
         name = PurePath(urlsplit(file).path).stem or "page" if file else everywhere
         labels = [name if top in heap.scopes else "<V8>"]
         for node, kind, name in way[1:]:
             if kind == "context":
                 labels.append(f".{name}")
-            elif kind == "property" and re.fullmatch(r"#?[A-Za-z_$][\w$]*", name):
+            elif kind == "property" and (private := PRIVATE.fullmatch(name)):
+                labels.append(f".{private[1] or private[2]}")
+            elif kind == "property" and re.fullmatch(r"[A-Za-z_$][\w$]*", name):
                 word = re.compile(rf"(?<![\w$]){re.escape(name)}(?![\w$])")
                 spelt = NODES_OWN.fullmatch(name) or any(word.search(s.text) for s in scripts)
                 labels.append(f".{name}" if spelt else ANY_KEY)
