@@ -367,7 +367,7 @@ def test_percentages_are_reported_as_such_or_of_a_total():
 
 def test_a_workbook_with_several_sheets():
     with pd.ExcelWriter("memory.xlsx") as book:
-        pd.DataFrame({"note": ["see the data"]}).to_excel(book, sheet_name="About")
+        pd.DataFrame({"pods": [3]}).to_excel(book, sheet_name="About")
         pd.DataFrame({"Time": DATES, "RSS (MiB)": MIBS}).to_excel(
             book, sheet_name="Data", startrow=2
         )

@@ -44,7 +44,7 @@ CEILING = _vocabulary("max peak hwm committed reserved")  # above the memory in 
 VALUE = _vocabulary("value values val y usage used")
 METRIC_WORDS = OTHER | CEILING | MEMORY | VIRTUAL | CLOCK | VALUE
 METRIC_WORDS |= {"total", "in", "out", "of", "swap", *SIZE_SPELLINGS, *TIME_SPELLINGS}
-HOST_NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)+")
+HOST_NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)+", re.IGNORECASE)
 SHOWN = 8
 
 

@@ -16,6 +16,7 @@ APART = 3  # times the usual change, between points that are of different proces
 LEAST_POINTS = 5  # pairs of them, in a series that only its values tell from another
 SAMPLE = 200_000  # rows, to tell that from
 NOT_A_SIZE = naming.OTHER | naming.CLOCK
+IN_AND_OUT = r"\S+\s?[kMGT]?B / \S+\s?[kMGT]?(?<!i)B"  # docker's traffic; its memory is in MiB
 IDS = (["id"], ["pid"])
 QUANTITY, WHOLE = r"[+-]?[\d.,\s]+(?:[eE][+-]?\d+)?\s?(?:%|[kKMGT]?i?B?)(?: / .*)?", r"\d+(?:\.0)?"
 
@@ -31,6 +32,10 @@ def _named_after_pods(cells: Cells, columns: Columns, beside_metrics: bool) -> l
         if naming.is_metric(title) and not may_be_a_pod:
             continue
         if beside_metrics and not naming.is_pod(title) and naming.says(title, NOT_A_SIZE):
+            if cells.has_units(n):  # `Net Proxy` may be a pod, and `Disk Root` is not
+                raise columns.unclear("the memory", "--memory")
+            continue
+        if cells.raw(n).dropna().head(20).astype(str).str.fullmatch(IN_AND_OUT).any():
             continue
         if cells.has_units(n) or must_be_bytes(np.asarray(numbers := cells.as_numbers(n))):
             found.append(n)

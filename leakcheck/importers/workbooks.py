@@ -6,9 +6,10 @@ import io
 import zipfile
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from leakcheck.importers.columns import listed
+from leakcheck.importers.layout import HEAD_LINES
 from leakcheck.model.errors import UsageError, suggest
 from leakcheck.model.units import GIB, format_size
 
@@ -22,6 +23,12 @@ def _text(cell: object) -> object:
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
+def _has_numbers(sheet: CalamineSheet) -> bool:
+    """A sheet of notes has none."""
+    rows = sheet.to_python(nrows=HEAD_LINES)
+    return any(cell != "" and not isinstance(cell, str) for row in rows for cell in row)
+
+
 def sheet_as_csv(data: bytes, source: str, wanted: str | None) -> bytes:
     try:
         if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).filelist) > MAX_BYTES:
@@ -31,6 +38,7 @@ def sheet_as_csv(data: bytes, source: str, wanted: str | None) -> bytes:
             raise UsageError(f"--sheet: {source} has {listed(names)}.{suggest(wanted, names)}")
         sheets = map(book.get_sheet_by_name, [wanted] if wanted else book.sheet_names)
         filled = [sheet for sheet in sheets if sheet.height]
+        filled = [sheet for sheet in filled if _has_numbers(sheet)] or filled
     except (CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
         raise UsageError(f"{source} is not a whole workbook: {error}") from None
     if len(filled) > 1:

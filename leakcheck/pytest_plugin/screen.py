@@ -13,11 +13,11 @@ from leakcheck.agent.counters import Heap, fill_thread_cache
 
 # Bound now, since a fixture may replace them.
 _open, _read, _close, _list = os.open, os.read, os.close, os.listdir
-ROUNDS = (2, 2, 4, 4, 8, 16, 32, 64)  # repeats between readings
-LEAST_ROUNDS, SECONDS = 4, 2.0  # a slow test has only so many before it gets a whole run
+ROUNDS = (2, 2, 4, 4) + (2,) * 100  # repeats between readings
+LEAST_ROUNDS, SECONDS = 4, 4.0  # a slow test has only so many before it gets a whole run
 SMALLEST_BLOCK = 16  # bytes: less than one of these in a round is no change
 GAUGES = 7
-FALLS = 2  # one may be a cache that was emptied, over a leak
+TOOTH = 8  # rounds between two troughs, over which a leak outgrows one round's rise
 
 
 @functools.cache
@@ -56,26 +56,35 @@ def _old_objects_frozen() -> Iterator[None]:
         gc.unfreeze()
 
 
+class _Gauge:
+    """Level once it stands still for a round, or falls back to its first trough."""
+
+    __slots__ = ("_state",)
+
+    def __init__(self) -> None:
+        self._state = array("q", [-1] * 5)  # so that the readings are not themselves a growth
+
+    def shows_level(self, now: int, number: int) -> bool:
+        before, rise, trough, trough_at, level = state = self._state
+        if now < before and trough < 0:
+            state[2], state[3] = now, number
+        # A trough comes between two readings, as when SQLite drops its old cursors.
+        slack = rise * (number - trough_at >= TOOTH)
+        state[4] = level > 0 or now == before or now < min(before, trough + slack + 1)
+        state[0], state[1] = now, now - before if now > before >= 0 else max(0, rise)
+        return state[4] > 0
+
+
 def is_level(repeat: Callable[[], None]) -> bool:
-    """Each gauge has to stand still for a round, or fall in two."""
     if sys.platform != "linux" or not _heap().read()["counts_malloc"]:
         return False
     with _old_objects_frozen(), contextlib.suppress(OSError):
-        # Arrays, so that the readings are not themselves a growth.
-        before, proofs = array("q", [-1] * GAUGES), array("q", [0] * GAUGES)
-        end = monotonic() + SECONDS
+        gauges, end = [_Gauge() for _ in range(GAUGES)], monotonic() + SECONDS
         for number, repeats in enumerate((0, *ROUNDS)):
             if number > LEAST_ROUNDS and monotonic() > end:
                 break
             for _ in range(repeats):
                 repeat()
-            _compare(before, proofs)
-            if min(proofs) >= FALLS:
+            if sum(map(_Gauge.shows_level, gauges, _gauges(), [number] * GAUGES)) == GAUGES:
                 return True
     return False
-
-
-def _compare(before: "array[int]", proofs: "array[int]") -> None:
-    for gauge, now in enumerate(_gauges()):
-        proofs[gauge] += FALLS if now == before[gauge] else now < before[gauge]
-        before[gauge] = now
