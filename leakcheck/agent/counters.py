@@ -155,12 +155,13 @@ class Heap:
     def malloc_bytes(self) -> int:
         return self._malloc()[0] if self._malloc else 0
 
-    def collect_garbage(self) -> None:
+    def collect_garbage(self, and_methods: bool = True) -> None:
         # A program that switched its collector off leaks its cycles for real.
         if gc.isenabled() and gc.get_threshold()[0]:
             gc.collect()
         # The method cache pins up to 4,096 attribute names, and fills like a small leak.
-        self._call("PyType_ClearCache")
+        if and_methods:
+            self._call("PyType_ClearCache")
 
     def collect(self) -> None:
         """Also evens out the allocators, for a reading from outside."""

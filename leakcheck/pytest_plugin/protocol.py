@@ -10,7 +10,7 @@ from leakcheck.pytest_plugin.repeat import Repeater, Unrepeatable, release, rene
 from leakcheck.pytest_plugin.screen import is_level
 from leakcheck.pytest_plugin.summary import CLEAN, FAILED, KNOWN, LEAKS, NOT_CHECKED, Check
 
-BUDGET, REPEATS_IN_A_BUDGET = 20.0, 60  # seconds, or that many runs of a slow test
+BUDGET, REPEATS_IN_A_BUDGET = 45.0, 60  # seconds, or that many runs of a slow test
 HARNESS = (
     "_pytest.",
     "pytest",
@@ -56,7 +56,9 @@ def _by_a_whole_run(item: Any, repeater: Repeater, seconds: float) -> Check:
     memory, headline = found.findings.memory, wording.headline(found.result)
     if leak := memory and (memory.leak or memory.tolerated):
         kind = KNOWN if found.passed else LEAKS
-        return Check(kind, gate.explain(found), leak.fingerprint, wording.culprit(found.result))
+        # With neither a holder nor a line, nothing says that two tests share their leak.
+        shared = leak.fingerprint if leak.owners or "-" in leak.fingerprint else ""
+        return Check(kind, gate.explain(found), shared, wording.culprit(found.result))
     if found.passed:
         return Check(CLEAN)
     # A marker is a gate, as the fixture is.

@@ -33,9 +33,10 @@ def _from_proc(path: str) -> list[bytes]:
         _close(descriptor)
 
 
-def _gauges() -> Iterator[int]:
+def _gauges(thorough: bool) -> Iterator[int]:
     """Live bytes first, and then what the allocators do not count, each in blocks."""
-    _heap().collect_garbage()
+    # Emptying the method cache moves None's count of references, which a later test may assert.
+    _heap().collect_garbage(and_methods=thorough)
     fill_thread_cache()
     yield _heap().read()["live"] // SMALLEST_BLOCK
     yield from map(int, _from_proc("/proc/self/statm")[:2])  # mapped and resident pages
@@ -85,6 +86,7 @@ def is_level(repeat: Callable[[], None]) -> bool:
                 break
             for _ in range(repeats):
                 repeat()
-            if sum(map(_Gauge.shows_level, gauges, _gauges(), [number] * GAUGES)) == GAUGES:
+            readings = _gauges(thorough=number > LEAST_ROUNDS)
+            if sum(map(_Gauge.shows_level, gauges, readings, [number] * GAUGES)) == GAUGES:
                 return True
     return False
