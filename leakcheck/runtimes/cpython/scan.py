@@ -36,8 +36,11 @@ class Scan:
         self.offsets = np.zeros(len(self.starts), np.uint8)
         # The bytes of each block in which a pointer is sure.
         self._used_from, self._in_use = np.zeros(len(self.starts), np.uint16), self.sizes.copy()
+        # One stale pointer to a container's buffer would otherwise take all that is in it.
+        self._owned = np.zeros(len(self.starts), bool)
         self._types = self._find_types(types)
         self._names, self._is_weak = types.names, np.zeros(len(types.names), bool)
+        self._has_buffers = np.zeros(len(types.names), bool)
         self._recognise_all()
 
     def _within(self, start: int, end: int) -> slice:
@@ -80,13 +83,15 @@ class Scan:
             known, nodes, at, kind = nodes[found], nodes[~found], at[found], kind[found]
             self.kinds[known], self.offsets[known] = numbers[kind], offset
             self._is_weak[numbers[weak > 0]] = True
+            self._has_buffers[numbers[layouts >= 0]] = True
             length = words.take(at + LENGTH, mode="clip").clip(0, 2**32)
             own = offset + sizes[kind] + items[kind] * length
             self._in_use[known] = np.minimum(own, self.sizes[known])
             for layout, parts in enumerate(BUFFERS.values()):
                 if len(owners := at[layouts[kind] == layout]):
                     fields = words.take(np.arange(FIELDS)[:, None] + owners, mode="clip")
-                    buffers += (np.array(np.broadcast_arrays(*p)) for p in parts(fields))
+                    own_parts = parts(fields, self._memory)
+                    buffers += (np.array(np.broadcast_arrays(*each)) for each in own_parts)
         return np.hstack(buffers)
 
     def _edges(self, window: tuple[int, int, Use]) -> Edges:
@@ -110,7 +115,9 @@ class Scan:
         reach = places - self.starts[sources]
         # A chunk in use has the first word of the next one too.
         inside = (reach >= 0) & (reach < self.sizes[sources] + WORD * (use == Use.CHUNKS))
-        is_root = ~inside & (use == Use.OTHER)
+        owned = self._owned[targets]
+        sure &= ~owned | self._has_buffers[self.kinds[sources]] | self._owned[sources]
+        is_root = ~inside & ~owned & (use == Use.OTHER)
         if is_root.any():
             skipped, _, are_pools = pools_in(words, start)
             pool = (at - skipped) // (POOL // WORD)
@@ -138,6 +145,7 @@ class Scan:
             for buffers, first, last in pool.map(self._recognise, with_blocks):
                 at = np.searchsorted(self.starts, buffers).clip(max=len(self.starts) - 1)
                 found = self.starts[at] == buffers
+                self._owned[at[found]] = True
                 np.maximum.at(self._used_from, at[found], first[found].astype(np.uint16))
                 np.minimum.at(self._in_use, at[found], last[found].astype(np.uint32))
 
@@ -150,7 +158,7 @@ class Scan:
         with ThreadPoolExecutor(2) as pool:
             for edges in pool.map(self._edges, self._windows):
                 graph.add(edges)
-        del self._in_use, self._used_from
+        del self._in_use, self._used_from, self._owned
         return graph.parents(self.nodes(named_roots))
 
     def blocks(self, named_roots: list[int]) -> Blocks:

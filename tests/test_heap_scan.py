@@ -1,0 +1,41 @@
+"""What a scan of a real process's heap gives to each holder."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from leakcheck.runtimes.cpython.memory import Memory
+from leakcheck.runtimes.cpython.scan import Scan
+from leakcheck.runtimes.cpython.types import Types
+from leakcheck.runtimes.heap_tree import HeapTree, sums
+
+HOLDING = """import collections, ctypes, json, sys
+word = lambda address: ctypes.c_void_p.from_address(address).value
+entries = (bytes(200) + n.to_bytes(4) for n in range(20_000))
+container = {container}
+buffer = {buffer}
+root = [[[[[[container]]]]], (ctypes.c_void_p * 100)(buffer)]
+print(json.dumps([id(root), id(container)]), flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.parametrize(
+    ("container", "buffer"),
+    [
+        ("list(entries)", "word(id(container) + 24)"),
+        ("dict.fromkeys(entries)", "word(id(container) + 32)"),
+        ("set(entries)", "word(id(container) + 40)"),
+        ("collections.deque(entries)", "word(word(word(id(container) + 24) + 520) + 520)"),
+    ],
+    ids=["list", "dict", "set", "deque"],
+)
+def test_a_stale_pointer_to_its_buffer_takes_nothing_from_a_container(container, buffer):
+    command = [sys.executable, "-c", HOLDING.format(container=container, buffer=buffer)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        (root, holder), types = json.loads(process.stdout.readline()), Types()
+        with Memory(process.pid) as memory:
+            tree = HeapTree(Scan(memory, types).blocks([root]), types.names)
+    assert sums(tree.labels([[holder]]), tree.sizes, 2)[1] > 0.99 * 20_000 * 240
