@@ -36,7 +36,8 @@ def sheet_as_csv(data: bytes, source: str, wanted: str | None) -> bytes:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         if wanted and wanted not in (names := book.sheet_names):
             raise UsageError(f"--sheet: {source} has {listed(names)}.{suggest(wanted, names)}")
-        sheets = map(book.get_sheet_by_name, [wanted] if wanted else book.sheet_names)
+        chosen = [wanted] if wanted else book.sheet_names
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in chosen)
         filled = [sheet for sheet in sheets if sheet.height]
         filled = [sheet for sheet in filled if _has_numbers(sheet)] or filled
     except (CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
