@@ -65,7 +65,7 @@ def score(folder, name, budget):
     result = record(Path(folder, name.replace("/", "-")), arguments, truth)
     faults, leak = kinds.faults(truth, result), result["leak"] or {}
     print(
-        f"{'WRONG' if faults else 'right'} {name:28}{result['verdict']!s:13}"
+        f"{'WRONG' if faults else 'right'} {name:34}{result['verdict']!s:13}"
         f"{leak.get('evidence', ''):6}{leak.get('bytes_per_job', 0):9.2f} B/job"
         f"{time.monotonic() - started:6.1f} s {'; '.join(faults)}\n",
         end="",

@@ -164,3 +164,10 @@ def test_a_known_leak_with_no_holder(gauge, rate):
 def test_compare_tells_a_new_leak_from_an_old_one_of_the_same_rate():
     old, new = (result_with(holder(path=name, trimming=Trimming.NOTHING)) for name in ("x", "y"))
     assert (compare(old, old).passed, compare(old, new).passed) == (True, False)
+
+
+def test_a_leak_that_is_proved_before_its_curve_shows_it_is_drawn_in_its_own_gauge():
+    frame, lost = samples(readings=5, jobs=10_000), holder(lost=True)
+    frame["live"] += 100 * frame["jobs"]
+    memory = result(frame, manifest={"censuses": censuses(frame, lost)}).findings.memory
+    assert (memory.verdict, memory.curves[0].readings.gauge.column) == ("leak", "live")

@@ -116,9 +116,14 @@ def look(run: Run, ending: Ending | None) -> Look:
     return Look(memory, verdicts, owners)
 
 
-def _with_types(run: Run, leak: Leak) -> Leak:
-    """Those that grew from the first census to the last."""
-    if len(censuses := run.manifest.censuses) < 2:
+def _beside_a_cache(owners: tuple[Owner, ...]) -> bool:
+    return any((owner.ceiling or 0) > MATERIAL for owner in owners)
+
+
+def _with_types(run: Run, leak: Leak, owners: tuple[Owner, ...]) -> Leak:
+    """Those that grew from the first census to the last, unless a cache's are among them."""
+    filling = tuple(owner for owner in owners if owner.grows)
+    if len(censuses := run.manifest.censuses) < 2 or _beside_a_cache(filling):
         return leak
     counts, sizes = Counter[str](), Counter[str]()
     for each in (each for census in censuses[1:] for each in census.types):
@@ -140,7 +145,7 @@ def _details(run: Run, leak: Leak, owners: tuple[Owner, ...]) -> Iterator[Reason
     for name in ("browsers", "contexts", "pages"):
         if last[name] > first[name]:
             yield because(Why.MORE_OPEN, name=name, first=first[name], last=last[name])
-    if any((owner.ceiling or 0) > MATERIAL for owner in owners):
+    if _beside_a_cache(owners):
         yield because(Why.BESIDE_THE_CACHES)
 
 
@@ -154,7 +159,7 @@ def _memory(run: Run, capacity: Capacity | None) -> Memory:
     memory, samples = seen.memory, run.samples
     if memory.leak:
         reasons = (*memory.reasons, *_details(run, memory.leak, seen.owners))
-        memory = replace(memory, reasons=reasons, leak=_with_types(run, memory.leak))
+        memory = replace(memory, reasons=reasons, leak=_with_types(run, memory.leak, seen.owners))
     elif run.manifest.ending == Ending.INTERRUPTED and memory.verdict != Verdict.INCONCLUSIVE:
         return Memory(Verdict.INCONCLUSIVE, (because(Why.INTERRUPTED),), curves=memory.curves)
     if not run.has_jobs:  # with the load unknown, a swing cannot be put down to it

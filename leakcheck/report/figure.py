@@ -12,6 +12,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from leakcheck.analysis.judge import Result
 from leakcheck.model.findings import Memory, Verdict
 from leakcheck.model.readings import Floats, Readings
+from leakcheck.model.reasons import Why
 from leakcheck.model.text import printable
 from leakcheck.model.units import DURATIONS, KIB, MIB, PERCENT
 from leakcheck.recording import MemorySeries, Run
@@ -113,7 +114,7 @@ def _over_jobs(axes: Axes, run: Run, memory: Memory) -> None:
     if saturated:
         axes.plot(x, loaded / scale, "^", color=VERMILLION, markersize=4, label="under load")
     along, floor = readings.exposure[curve.floor], readings.values[curve.floor]
-    if memory.leak and not memory.leak.recycled:
+    if memory.leak and not memory.leak.recycled and np.isfinite(curve.fitted).any():
         axes.plot(
             along,
             (curve.fitted - readings.values[0] + np.interp(readings.exposure[0], x, growth))
@@ -121,16 +122,11 @@ def _over_jobs(axes: Axes, run: Run, memory: Memory) -> None:
             color=VERMILLION,
             label="fitted leak",
         )
-    if cache := memory.cache:
-        if cache.owners and len(readings) < len(samples) - 1:
-            axes.plot(
-                along,
-                (floor - floor[0]) / scale,
-                "s",
-                color=GREEN,
-                markersize=3,
-                label="without the caches",
-            )
+    cache, beside = memory.cache, any(r.why == Why.BESIDE_THE_CACHES for r in memory.reasons)
+    if beside or (cache and cache.owners and len(readings) < len(samples) - 1):
+        rest = (floor - floor[0]) / scale
+        axes.plot(along, rest, "s", color=GREEN, markersize=3, label="caches held level")
+    if cache:
         for size, style, label in (
             (cache.bytes, ":", "ceiling"),
             (cache.bound, "--", "documented bound"),

@@ -27,8 +27,9 @@ def _label(axes: Axes, title: str, unit: str, in_seconds: bool = True) -> None:
 
 def of_run(waiting: Axes, flying: Axes, run: Run) -> None:
     rows = run.samples[run.samples["completed"] > 0]
-    waiting.plot(rows["time"], rows["mean_wait"], ".-", color=BLUE)
-    _label(waiting, "Mean wait for a worker", "s")
+    waiting.plot(rows["time"], rows["mean_wait"], ".-", color=BLUE, label="a worker")
+    waiting.plot(rows["time"], rows["p95"], "^", markersize=3, color=VERMILLION, label="a job, P95")
+    _label(waiting, "Wait for", "s")
     flying.plot(
         rows["time"],
         rows["concurrency"],

@@ -283,6 +283,7 @@ def conclude(verdicts: Sequence[GaugeVerdict], evidence: Evidence, policy: Polic
     proved = proved if policy.final else [each for each in proved if each.latest.at_rest]
     shown = (
         rising
+        or [v for v in verdicts if proved and v.readings.gauge.column == proved[0].latest.gauge]
         or [v for v in deciding if not v.passes]
         or [v for v in deciding if v.readings.gauge.may_be_cache]
     )[0]
