@@ -171,3 +171,11 @@ def test_a_leak_that_is_proved_before_its_curve_shows_it_is_drawn_in_its_own_gau
     frame["live"] += 100 * frame["jobs"]
     memory = result(frame, manifest={"censuses": censuses(frame, lost)}).findings.memory
     assert (memory.verdict, memory.curves[0].readings.gauge.column) == ("leak", "live")
+
+
+def test_pages_that_the_last_probes_touched_are_not_the_rate():
+    frame = samples(readings=15, jobs=1600)
+    frame[["live", "rss"]] += 1000 * frame[["jobs"]].to_numpy()
+    frame.loc[frame.index[-2:], "rss"] += [3 * MIB, 6 * MIB]
+    leak = result(frame, Ending.BUDGET).findings.memory.leak
+    assert leak.bytes.per_job == pytest.approx(1000, rel=0.1)

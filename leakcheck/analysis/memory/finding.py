@@ -78,6 +78,13 @@ def _rise(judged: GaugeVerdict, over: GaugeVerdict) -> float:
     return float(np.diff(np.interp(ends, judged.readings.clock, judged.readings.values))[0])
 
 
+def _is_a_line(judged: GaugeVerdict) -> bool:
+    """A probe touches pages too, which can bend the end of a curve into any slope."""
+    if not (judged.growth and _is_sharp(judged)):
+        return False
+    return abs(_rise(judged, judged) / judged.growth.amount - 1) < SAME_PACE
+
+
 def _suspects(evidence: Evidence) -> list[Owner]:
     return [each for each in evidence.owners if each.nature == Nature.UNEXPLAINED and each.grows]
 
@@ -109,7 +116,7 @@ def _memory_rates(
         if not (hidden and _rates(in_use, evidence)[1].value > owned.value):
             return [owned, owned.times(1 - SAME_PACE), owned.times(1 + SAME_PACE)]
     # What reaches the limit is what is resident, and an allocation need not be.
-    if resident and in_use and _is_sharp(resident):
+    if resident and in_use and _is_a_line(resident):
         share = sum(_rise(each, resident) for each in in_use) / _rise(resident, resident)
         in_use = in_use if abs(share - 1) < SAME_PACE else [resident]
     return _rates(in_use or memory[:1] or [*filter(None, [resident])], evidence) or [Rate(0, 0)] * 3
