@@ -22,6 +22,15 @@ sys.stdin.read()
 """
 
 
+def weight_of(container, buffer):
+    command = [sys.executable, "-c", HOLDING.format(container=container, buffer=buffer)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        (root, holder), types = json.loads(process.stdout.readline()), Types()
+        with Memory(process.pid) as memory:
+            tree = HeapTree(Scan(memory, types).blocks([root]), types.names)
+    return sums(tree.labels([[holder]]), tree.sizes, 2)[1], tree
+
+
 @pytest.mark.parametrize(
     ("container", "buffer"),
     [
@@ -33,9 +42,10 @@ sys.stdin.read()
     ids=["list", "dict", "set", "deque"],
 )
 def test_a_stale_pointer_to_its_buffer_takes_nothing_from_a_container(container, buffer):
-    command = [sys.executable, "-c", HOLDING.format(container=container, buffer=buffer)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        (root, holder), types = json.loads(process.stdout.readline()), Types()
-        with Memory(process.pid) as memory:
-            tree = HeapTree(Scan(memory, types).blocks([root]), types.names)
-    assert sums(tree.labels([[holder]]), tree.sizes, 2)[1] > 0.99 * 20_000 * 240
+    assert weight_of(container, buffer)[0] > 0.99 * 20_000 * 240
+
+
+def test_a_buffer_that_was_once_an_object_is_not_taken_for_one():
+    freed = "(ctypes.c_uint64 * 32)(0x7F00_8000_1000, id(complex))"  # a link, and the old type
+    _, tree = weight_of(f"[{freed} for _ in range(1000)]", "0")
+    assert tree.totals[0, tree.type_names.index("complex")] < 1000

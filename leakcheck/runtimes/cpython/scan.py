@@ -20,6 +20,7 @@ SMALLEST_CLASS = 800  # bytes
 LARGEST_CACHED = 1024  # freed chunks up to this size wait in lists, whose links glibc scrambles
 OFFSETS = (0, GC_HEADER, 2 * GC_HEADER)
 LENGTH = REFERENT = 2  # the word with a sequence's length, or with a weak reference's object
+NOT_OF_A_COUNT = 0xFFFF << 32  # bits that an address has; above them are 3.14's flags
 ALIGNED = 64  # bytes into a buffer, up to which its owner may point
 
 
@@ -76,10 +77,11 @@ class Scan:
             fits = (at + 1 < len(words)) & (self.sizes[nodes] >= offset + 2 * WORD)
             nodes, at = nodes[fits], at[fits]
             kind = np.searchsorted(addresses, words[at + 1]).clip(max=len(addresses) - 1)
-            # An object begins with its count of references, which no array of types does.
+            # An object begins with its count of references. An array of types does not, and nor
+            # does a buffer that still has a freed object's type, after the free list's link.
             count = words[at]
             found = (addresses[kind] == words[at + 1]) & (offsets[kind] == offset)
-            found &= (count != 0) & ((count < 2**32) | (count.astype(np.int32) < 0))
+            found &= (count != 0) & (count & NOT_OF_A_COUNT == 0)
             known, nodes, at, kind = nodes[found], nodes[~found], at[found], kind[found]
             self.kinds[known], self.offsets[known] = numbers[kind], offset
             self._is_weak[numbers[weak > 0]] = True
