@@ -63,6 +63,10 @@ def last_start(budget: float) -> float:
     return budget - min(RESERVED_SHARE * budget, RESERVED_SECONDS)
 
 
+def time_to_explain(budget: float) -> float:
+    return min(EXPLAIN_SHARE * budget, EXPLAIN_SECONDS)
+
+
 def _now(run: Run) -> float:
     return float(
         max(run.samples["time"].iloc[-1], *(c.ended for c in run.manifest.censuses[-1:]), 0)
@@ -248,7 +252,7 @@ def next_action(run: Run) -> Action | Probe | Stop:
         proving = manifest.censuses and manifest.censuses[-1].time == samples["time"].iloc[-1]
         return Action.SOAK if proving and len(manifest.censuses) <= CENSUSES else Action.CYCLE
     at_limit |= seen.memory.rising and delivery.ran_out(samples, manifest)
-    reserve = min(EXPLAIN_SHARE * manifest.budget, EXPLAIN_SECONDS)
+    reserve = time_to_explain(manifest.budget)
     if _wants_a_rest(run, seen, at_limit or left < SHARPER * reserve):
         return Action.REST
     if at_limit or (seen.memory.rising and left < reserve):

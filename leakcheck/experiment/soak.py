@@ -1,6 +1,7 @@
 """The soak runner: constant load, with readings spaced to suit the job and the collector."""
 
 from leakcheck.analysis.memory.policy import CENSUSES, TAIL
+from leakcheck.experiment.policy import time_to_explain
 from leakcheck.experiment.session import Session
 from leakcheck.model.records import Phase
 from leakcheck.model.units import MIB
@@ -77,12 +78,11 @@ class Soaker:
                 taken = min(censuses[-1].ended - censuses[-1].time, budget / READINGS_PER_AGE * 2)
                 worthwhile = worthwhile + taken if len(censuses) > CENSUSES else TAIL * taken
             arrival = 1 / session.profile.load.rate if session.profile.load.rate else 0
-            seconds = max(
-                SHORTEST_STRETCH,
-                worthwhile,
-                arrival,
-                (session.clock() - self._began) / READINGS_PER_AGE,
-            )
+            wanted = max(worthwhile, (session.clock() - self._began) / READINGS_PER_AGE)
+            # A late stretch leaves its reading time to settle, and a growth time to be explained.
+            reserve = time_to_explain(budget)
+            room = max(session.time_left() - reserve, TAIL * reserve)
+            seconds = max(SHORTEST_STRETCH, arrival, min(wanted, room))
             jobs = session.limits.jobs(self.concurrency)
             if self._most_jobs and session.clock() < HIGH_WATER_HOLDS:
                 jobs = min(jobs, self._most_jobs)
