@@ -126,6 +126,23 @@ def test_snapshots_give_a_memory_verdict(verdict):
     assert verdict != "leak" or result["leak"]["bytes_per_job"] == pytest.approx(5000, rel=0.1)
 
 
+@pytest.mark.parametrize(("field", "moment"), [("rssStart", "startedAt"), ("rssEnd", "finishedAt")])
+@pytest.mark.parametrize(("leak", "verdict"), [(0, "saturation"), (5000, "leak")])
+def test_an_idle_spell_is_no_restart(field, moment, leak, verdict):
+    random = np.random.default_rng(1)
+    starts = (
+        EPOCH + random.exponential(np.repeat([1, 0.1, 0.05, 1], [300, 2000, 2000, 300])).cumsum()
+    )
+    ends = starts + random.uniform(0.8, 1.2, len(starts))
+    log = pd.DataFrame({"id": range(len(starts)), "startedAt": starts, "finishedAt": ends})
+    at = log[moment].to_numpy()[:, None]
+    running = ((starts <= at) & (at <= ends)).sum(axis=1)
+    rss = 100 * MIB + 20 * MIB * running + leak * log.index + random.uniform(0, MIB, len(log))
+    result = summary(log.assign(enqueuedAt=starts, status="success", **{field: rss}))
+    assert result["verdict"] == verdict
+    assert "Restarts" not in str(result["reasons"])
+
+
 def iso(frame, zones):
     def spell(column):
         moments = pd.to_datetime(column, unit="s", utc=True)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 from leakcheck.analysis.judge import Result
 from leakcheck.analysis.memory.policy import MOSTLY
@@ -113,7 +114,9 @@ def next_step(result: Result) -> str | None:
     if memory and memory.leak:
         return _after_leak(result.recording, memory.leak)
     steps = (trouble and trouble.next_step, _after_no_leak(result, memory) if memory else None)
-    return " ".join(filter(None, steps)) or None
+    # Memory and capacity often advise the same concurrency.
+    sentences = (each for step in steps if step for each in re.split(r"(?<=\.) ", step))
+    return " ".join(dict.fromkeys(sentences)) or None
 
 
 def _after_no_leak(result: Result, memory: Memory) -> str | None:

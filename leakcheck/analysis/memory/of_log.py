@@ -12,13 +12,14 @@ MOST_PROCESSES = 64  # those with the most jobs
 
 
 def _readings(name: str, rows: pd.DataFrame, falls: Falls | None) -> Readings:
+    own = column(rows, "read") == column(rows, "finished")  # a job that ends is not counted there
     return Readings(
         name,
         RESIDENT,
         column(rows, "rss"),
-        column(rows, "finished") - rows["started"].min(),
+        column(rows, "read") - rows["started"].min(),
         jobs=np.arange(1.0, len(rows) + 1),
-        load=(in_flight(rows, rows["finished"]) + 1).astype(float),
+        load=in_flight(rows, rows["read"]) + own.astype(float),
         falls=falls,
     )
 
@@ -30,7 +31,8 @@ def readings_of_log(attempts: pd.DataFrame) -> list[Readings]:
     rows = attempts[["started", "finished", "worker", "process", name]].rename(
         columns={name: "rss"}
     )
-    rows = rows[rows["finished"].notna() & (rows["rss"] > 0)].sort_values("finished")
+    rows["read"] = rows["finished" if name == "rss_end" else "started"]
+    rows = rows[rows["finished"].notna() & (rows["rss"] > 0)].sort_values("read")
     owner = "process" if rows["process"].notna().any() else "worker"
     if owner == "worker":
         # Threads' snapshots, taken together, move no more from one to the next than one's own do.

@@ -36,9 +36,17 @@ def _falls(values: Floats, least: float) -> Indices:
     return np.flatnonzero(np.diff(values) < -least) + 1
 
 
+def _apart_from_the_load(readings: Readings) -> Floats:
+    """An idle spell also has no readings, and less memory after it."""
+    values, load = readings.values, readings.load
+    if load is None or readings.settled or not (moved := np.diff(load) != 0).any():
+        return values
+    return values - load * max(0.0, float(np.median(np.diff(values)[moved] / np.diff(load)[moved])))
+
+
 def _restarts(readings: Readings) -> Indices:
     """Those that the data show: a new pid or restart count, or a fall while nothing was read."""
-    values, known = readings.values, np.array([], np.intp)
+    values, known = _apart_from_the_load(readings), np.array([], np.intp)
     if readings.life is not None:
         known = np.flatnonzero(np.diff(readings.life)) + 1
     falls = _falls(values, least_jump(values, readings.gauge.leeway))
