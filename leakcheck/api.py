@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from rich.console import Group
@@ -30,9 +30,9 @@ from leakcheck.rehearsal import scenes as rehearsing
 from leakcheck.rehearsal.outcome import Rehearsal
 from leakcheck.report import terminal, wording
 from leakcheck.report.summary import floor_table, list_series, summarise
-
-if TYPE_CHECKING:
-    from leakcheck.report.figure import Picture
+lazy from leakcheck.report import html
+lazy from leakcheck.report.dashboard import dashboard_figure
+lazy from leakcheck.report.figure import Picture, memory_figure
 
 __all__ = [
     "Diagnosis",
@@ -127,15 +127,13 @@ class Diagnosis:
         """The object that `--json` prints."""
         return summarise(self.result)
 
-    def plot(self) -> "Picture":
+    def plot(self) -> Picture:
         """Memory against load. Of several series, it shows the worst."""
-        from leakcheck.report.figure import memory_figure  # matplotlib is slow to import
 
         return memory_figure(self.result)
 
-    def dashboard(self, workload: str | None = None) -> "Picture":
+    def dashboard(self, workload: str | None = None) -> Picture:
         """Throughput, latency, CPU, memory and failures by concurrency, with the knee marked."""
-        from leakcheck.report.dashboard import dashboard_figure
 
         if self._run:
             return dashboard_figure(self.result)
@@ -148,7 +146,6 @@ class Diagnosis:
 
     def to_html(self, *, whole_page: bool = True, with_traces: bool = False) -> str:
         """The page that `leakcheck report` writes."""
-        from leakcheck.report import html
 
         return html.render(self.result, whole_page=whole_page, with_traces=with_traces)
 

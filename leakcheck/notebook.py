@@ -1,19 +1,26 @@
 """In Jupyter, a run shows its progress in the cell."""
 
 import functools
+import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
+lazy from IPython.display import display
+
+from leakcheck import api
 from leakcheck.api import Diagnosis, Progress
 from leakcheck.report.wording import progress_line
 
 UPDATE_SECONDS = 0.5
 
 
-def with_progress(experiment: Callable[..., Diagnosis]) -> Callable[..., Diagnosis]:
+def _with_progress[F: Callable[..., Diagnosis]](experiment: F) -> F:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if not hasattr(shell, "kernel"):
+        return experiment
+
     @functools.wraps(experiment)
     def shown(*arguments: Any, **options: Any) -> Diagnosis:
-        from IPython.display import display
 
         line, last = display({"text/plain": "starting"}, raw=True, display_id=True), 0.0
 
@@ -28,4 +35,8 @@ def with_progress(experiment: Callable[..., Diagnosis]) -> Callable[..., Diagnos
         finally:
             line.update({"text/plain": ""}, raw=True)
 
-    return shown
+    return cast(F, shown)
+
+
+run, soak = _with_progress(api.run), _with_progress(api.soak)
+step, watch = _with_progress(api.step), _with_progress(api.watch)

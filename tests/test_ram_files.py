@@ -10,7 +10,8 @@ import pytest
 from conftest import app, judged
 
 JOBS = {
-    "memfd": "spool = os.memfd_create('spool')\ndef keep(): os.write(spool, bytes(8192))",
+    "memfd": """spool = ctypes.CDLL(None).memfd_create(b"spool", 0)
+def keep(): os.write(spool, bytes(8192))""",
     "file": "def keep(): pathlib.Path(name()).write_bytes(bytes(8192))",
     "segment": """import _posixshmem, mmap
 def keep():
@@ -55,6 +56,7 @@ def test_what_is_left_in_files_is_a_leak_and_is_not_deleted(kind, prefix):
     result = judged("soak", app(AROUND.format(prefix=prefix, keep=JOBS[kind])), "--budget", "8s")
     assert (result["verdict"], result["leak"]["gauge"]) == ("leak", "ram_files")
     assert result["leak"]["bytes_per_job"] == pytest.approx(8192, rel=0.1)
+    assert ".write(" in result["leak"]["sites"][0]["code"]
     left = len(list(prefix.parent.glob(f"{prefix.name}-*")))
     assert kind == "memfd" or left >= result["jobs"]["total"]
 

@@ -1,5 +1,6 @@
 """What a test's own tools remember of each call is no leak of the job's."""
 
+import functools
 import io
 import sys
 import warnings
@@ -27,6 +28,23 @@ def _records() -> Iterator[Any]:
     yield getattr(sys.modules.get("django.core.mail"), "outbox", None)
 
 
+@functools.cache
+def _counting(kind: type) -> type:
+    def length(calls: Any) -> int:
+        return list.__len__(calls) + int(calls.forgotten)
+
+    return type(kind.__name__, (kind,), {"forgotten": 0, "__len__": length})
+
+
+def _cut(record: Any, length: int) -> None:
+    """A mock's list of calls keeps its length, since that is where `call_count` comes from."""
+    if type(record).__name__ == "_CallList":
+        if not hasattr(record, "forgotten"):
+            record.__class__ = _counting(record.__class__)
+        record.forgotten += max(0, list.__len__(record) - length)
+    del record[length:]
+
+
 class Harness:
     """Mocks, captured logs and the like keep what came up to the first job's end, and no more."""
 
@@ -38,11 +56,14 @@ class Harness:
         for record in _records():
             is_stream = isinstance(record, io.StringIO | io.TextIOWrapper) and not record.closed
             if first and (is_stream or isinstance(record, list)):
-                self._kept[id(record)] = record, record.tell() if is_stream else len(record)
+                self._kept[id(record)] = (
+                    record,
+                    record.tell() if is_stream else list.__len__(record),
+                )
             elif isinstance(record, list) and id(record) not in self._kept:
-                record.clear()
+                _cut(record, 0)
         for record, length in self._kept.values():
             if isinstance(record, list):
-                del record[length:]
+                _cut(record, length)
             elif not record.closed and record.tell() > length:
                 record.seek(record.truncate(length))

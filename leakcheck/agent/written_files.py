@@ -12,6 +12,7 @@ from typing import Any
 RAM_FILE_SYSTEMS = ("tmpfs", "devtmpfs")
 # Each audit event, and which of its arguments is the path or descriptor.
 WRITES = {"open": 0, "os.truncate": 0, "os.rename": 1, "os.link": 1, "sqlite3.connect": 0}
+BLOCK = 512  # bytes, in which a file's blocks are counted
 PRUNE_FROM = 1024  # paths; most are temporary files, and are gone again
 
 

@@ -10,6 +10,8 @@ import click
 from leakcheck.cli.commands import leakcheck
 from leakcheck.model.errors import Exit, UsageError, WorkloadError
 from leakcheck.model.text import printable
+lazy from leakcheck.cli.output import print_json
+lazy from leakcheck.report.summary import NOTHING_TO_JUDGE
 
 IMPORTED_OBJECTS = 200_000  # between collections, which would take a fifth of the start-up
 
@@ -17,9 +19,6 @@ IMPORTED_OBJECTS = 200_000  # between collections, which would take a fifth of t
 def _refuse(message: str, code: int) -> int:
     own_arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
     if "--json" in own_arguments:
-        from leakcheck.cli.output import print_json
-        from leakcheck.report.summary import NOTHING_TO_JUDGE
-
         print_json(NOTHING_TO_JUDGE | {"error": message, "exit_code": code})
     click.echo(f"leakcheck: {printable(message)}", err=True)
     return code
@@ -47,7 +46,7 @@ def _invoke() -> int:
         return _refuse(str(error), Exit.USAGE)
     except WorkloadError as error:
         return _refuse(str(error), Exit.UNMEASURED)
-    except (click.Abort, KeyboardInterrupt):
+    except click.Abort, KeyboardInterrupt:
         return _refuse("Interrupted.", Exit.SIGNAL_BASE + caught["signal"])
     except Exception as error:
         if not isinstance(error, OSError):

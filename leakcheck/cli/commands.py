@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable
 from typing import Any
+lazy from pathlib import Path
 
 import click
+lazy from rich.console import Console
 
 from leakcheck.cli.options import (
     ANALYZE_OPTIONS,
@@ -14,6 +16,12 @@ from leakcheck.cli.options import (
     Options,
     with_options,
 )
+lazy from leakcheck import api
+lazy from leakcheck.cli import output, suite
+lazy from leakcheck.cli.demo import run_demo
+lazy from leakcheck.cli.init import write_profile
+lazy from leakcheck.cli.output import print_json
+lazy from leakcheck.report import comparison, rehearsal, summary
 
 JSON = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object and nothing else."
@@ -74,10 +82,6 @@ def _add_experiment(mode: str, text: str, options: Options) -> None:
         **given: Any,
     ) -> int:
         began = time.monotonic()
-        from pathlib import Path
-
-        from leakcheck import api
-        from leakcheck.cli import output, suite
 
         outputs = output.Outputs(as_json, junit, markdown)
         try:
@@ -117,8 +121,6 @@ def analyze(
     stats, kubectl top or jstat, a GC log, or a file of perfmon, psrecord, mprof, Grafana or
     Prometheus. The result says which columns and units it took.
     """
-    from leakcheck import api
-    from leakcheck.cli import output
 
     return output.finish(api.analyze(path, **options), output.Outputs(as_json, junit, markdown))
 
@@ -132,11 +134,6 @@ def analyze(
 @JSON
 def rehearse(target: str, as_json: bool, **options: Any) -> int:
     """Run a workflow through timeouts, kills and repeats, on test data."""
-    from rich.console import Console
-
-    from leakcheck import api
-    from leakcheck.cli.output import print_json
-    from leakcheck.report import rehearsal, summary
 
     with Console(stderr=True).status("rehearsing"):
         result = api.rehearse(target, **options)
@@ -157,10 +154,6 @@ def report(
     run: str | None, out: str | None, with_traces: bool, as_json: bool, **options: Any
 ) -> int:
     """Write whatever `analyze` judges as one self-contained HTML page."""
-    from pathlib import Path
-
-    from leakcheck import api
-    from leakcheck.cli import output
 
     diagnosis, run = api.analyze(run, **options), run or "."
     page = Path(out or (run if Path(run).is_dir() else f"{run}.html"))
@@ -183,11 +176,6 @@ def report(
 @JSON
 def compare(old: str, new: str, as_json: bool) -> int:
     """Fail if the NEW run is worse than the OLD, beyond noise."""
-    from rich.console import Console
-
-    from leakcheck import api
-    from leakcheck.cli.output import print_json
-    from leakcheck.report import comparison
 
     latest = api.analyze(new)
     result = api.compare(old, latest)
@@ -205,9 +193,6 @@ def compare(old: str, new: str, as_json: bool) -> int:
 @click.option("--out", metavar="FILE", default="leakcheck.toml", show_default=True)
 def init(target: str | None, out: str, **options: Any) -> int:
     """Write a commented profile for a target."""
-    from pathlib import Path
-
-    from leakcheck.cli.init import write_profile
 
     write_profile(Path(out), target, **options)
     click.echo(f"Wrote {out}. Next: leakcheck run {out}")
@@ -218,6 +203,5 @@ def init(target: str | None, out: str, **options: Any) -> int:
 @JSON
 def demo(as_json: bool) -> int:
     """Diagnose a leak, a saturation and a cache."""
-    from leakcheck.cli.demo import run_demo
 
     return run_demo(as_json)

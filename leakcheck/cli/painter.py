@@ -9,13 +9,13 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from leakcheck.analysis.judge import Result
+lazy from leakcheck.report.figure import memory_figure, warm_up
 
 LOWEST_PRIORITY = 19
 PATIENCE_SECONDS = 1.0  # at that priority, a busy machine may never get round to it
 
 
 def _draw(result: Result, path: Path) -> None:
-    from leakcheck.report.figure import memory_figure
 
     with contextlib.suppress(OSError):  # a full disk is no reason to lose the verdict
         path.write_bytes(memory_figure(result)._repr_png_())
@@ -26,7 +26,6 @@ def _serve(orders: Connection, other_end: Connection) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # it ends with its pipe
         signal.signal(number, signal.SIG_IGN)
     os.nice(LOWEST_PRIORITY)  # so that it takes no time from the target
-    from leakcheck.report.figure import warm_up
 
     warm_up()
     with contextlib.suppress(EOFError, OSError):

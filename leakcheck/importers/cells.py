@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Collection
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,8 +25,8 @@ NUMBER = r"[+-]?(?:(?:[0-9]+|" + GROUPED + r")(?:\{1}[0-9]*)?|\{1}[0-9]+)(?:[eE]
 WITH_UNIT = re.compile(r"[\d\s.,]+([A-Za-z]+)\s*(?:/.*)?")
 OTHER_MARK = {".": ",", ",": "."}
 
-Column: TypeAlias = str | int  # a name, however it is spelt, or a position
-Floats: TypeAlias = "pd.Series[float]"
+type Column = str | int  # a name, however it is spelt, or a position
+type Floats = pd.Series[float]
 
 
 class Cells:
@@ -42,7 +42,7 @@ class Cells:
         return [name] if isinstance(name, int) else self.names.get(name, [])
 
     def require(
-        self, wrong: "pd.Series[bool]", name: Column, problem: str, valid: Collection[str] = ()
+        self, wrong: pd.Series[bool], name: Column, problem: str, valid: Collection[str] = ()
     ) -> None:
         if wrong.any():
             row = wrong.index[int(wrong.to_numpy().argmax())]
@@ -54,7 +54,7 @@ class Cells:
                 f" {shown}{problem}.{suggest(str(value), valid)}"
             )
 
-    def raw(self, name: Column) -> "pd.Series[Any]":
+    def raw(self, name: Column) -> pd.Series[Any]:
         """Columns that spell one name differently are merged."""
         columns = [self.frame.iloc[:, position] for position in self._positions(name)]
         merged = columns[0] if columns else pd.Series(np.nan, self.frame.index)
@@ -62,11 +62,11 @@ class Cells:
             merged = merged.astype(object).where(merged.notna(), other)
         return merged
 
-    def text(self, name: Column) -> "pd.Series[str]":
+    def text(self, name: Column) -> pd.Series[str]:
         text = self.raw(name).astype("string[pyarrow]").str.strip()
         return text.mask(text.str.lower().isin(ABSENT))
 
-    def _read_digits(self, text: "pd.Series[str]", name: Column) -> Floats:
+    def _read_digits(self, text: pd.Series[str], name: Column) -> Floats:
         """The decimal mark is the one that more of the column's cells agree with."""
         text, delimiter = text.str.replace(SPACING, "", regex=True), self._table.delimiter
         fits = {
@@ -122,7 +122,7 @@ class Cells:
         sizes = (values * scales.astype(float)).mask(values == 0, 0.0)
         return self.all_read(sizes, name, "is not a size with a unit, as the other cells are")
 
-    def iso_times(self, name: Column) -> "pd.Series[float] | None":
+    def iso_times(self, name: Column) -> pd.Series[float] | None:
         """Quickly, where the whole column is ISO 8601 of one kind, or is typed as times."""
         raw = self.raw(name)
         if pd.api.types.is_datetime64_any_dtype(raw):
@@ -169,13 +169,13 @@ class Cells:
             re.search(rf":\d\d[\d.,]*\s*(?:[AP]M )?{ZONE}", str(self.raw(name).dropna().iloc[0]))
         )
 
-    def _count_zones(self, text: "pd.Series[str]") -> None:
+    def _count_zones(self, text: pd.Series[str]) -> None:
         zoned = text.str.contains(ZONE).fillna(False)
         self.counts["times with no zone, taken as UTC"] += int((text.notna() & ~zoned).sum())
         offset = zoned & ~text.str.contains(r"(?:Z|UTC|[+-]00:?(?:00)?)$").fillna(False)
         self.counts["times in another zone, moved to UTC"] += int(offset.sum())
 
-    def words(self, name: Column) -> "pd.Series[str]":
+    def words(self, name: Column) -> pd.Series[str]:
         """As categories, so that only each distinct value is cleaned."""
         raw = self.raw(name)
         codes, distinct = pd.factorize(raw.astype("string") if raw.dtype == object else raw)
@@ -189,7 +189,7 @@ class Cells:
         )
 
 
-def since_epoch(moments: "pd.Series[Any]") -> Floats:
+def since_epoch(moments: pd.Series[Any]) -> Floats:
     """NaN for a year that no recording is from, such as 26."""
     likely = moments.where(moments.dt.year.between(1900, 2200))
     seconds: Floats = (likely - pd.Timestamp(0, tz="UTC")).dt.total_seconds()

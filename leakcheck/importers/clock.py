@@ -41,7 +41,7 @@ class Axis:
     kind: Kind = Kind.ELAPSED
 
 
-def _formats(text: "pd.Series[str]") -> list[str]:
+def _formats(text: pd.Series[str]) -> list[str]:
     """Month first and day first, where the spelling leaves that open."""
     examples = text.iloc[:: max(1, len(text) // 8)].str.replace(r"(?i)pm$", "AM", regex=True)
     with warnings.catch_warnings():
@@ -53,7 +53,7 @@ def _formats(text: "pd.Series[str]") -> list[str]:
     return sorted(found)
 
 
-def _dates(cells: Cells, column: int, text: "pd.Series[str]", given: str | None) -> Floats:
+def _dates(cells: Cells, column: int, text: pd.Series[str], given: str | None) -> Floats:
     codes, spellings = pd.factorize(text)
     distinct = pd.Series(spellings).str.replace("[\\s\u202f]+", " ", regex=True)
     if not given and distinct.str.fullmatch(TIME_OF_DAY).all():
@@ -95,7 +95,7 @@ def _past_midnight(seconds: Floats, turn: float = DAY) -> Floats:
     return seconds + turn * (seconds.ffill().diff() < -turn / 2).cumsum()
 
 
-def _stopwatch(cells: Cells, column: int, title: str, unit: str | None) -> "Floats | None":
+def _stopwatch(cells: Cells, column: int, title: str, unit: str | None) -> Floats | None:
     """None for a time of day. With two parts, `unit` is that of the second."""
     if not (head := _head(cells, column)).str.fullmatch(STOPWATCH).all():
         return None
@@ -144,7 +144,7 @@ def _seconds(
     return _past_midnight(seconds) if _is_time_of_day(cells, column) else seconds, *dates
 
 
-def _head(cells: Cells, column: int) -> "pd.Series[str]":
+def _head(cells: Cells, column: int) -> pd.Series[str]:
     return cells.raw(column).dropna().head(SAMPLE).astype(str).str.strip()
 
 

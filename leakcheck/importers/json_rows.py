@@ -40,7 +40,7 @@ def read_lines(data: bytes, source: str) -> Table:
     end = data.rfind(b"\n", 0, len(data) - 1) + 1
     try:
         torn = not json.loads(data[end:].strip() or b"1")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         torn = True
     whole = memoryview(data)[: end if torn else None]
     try:
@@ -53,7 +53,7 @@ def read_lines(data: bytes, source: str) -> Table:
         while any(map(pa.types.is_struct, table.schema.types)):
             table = table.flatten()
         return Table(table.to_pandas(), source, torn=torn)
-    except (ValueError, AttributeError, RecursionError):
+    except ValueError, AttributeError, RecursionError:
         return replace(_line_by_line(bytes(whole), source), torn=torn)
 
 
@@ -91,7 +91,7 @@ def read_document(data: bytes, source: str) -> Table:
         raise UsageError(f"{source} is not JSON that holds objects: {error}") from None
 
 
-def _first_list(column: "pd.Series[Any]") -> list[Any]:
+def _first_list(column: pd.Series[Any]) -> list[Any]:
     cells = column.dropna().head(100) if column.dtype == object else ()
     return next((list(c) for c in cells if isinstance(c, list | np.ndarray) and len(c)), [])
 

@@ -34,7 +34,7 @@ def _points(pages: Iterable[list[Any]], source: str) -> dict[Labels, Floats]:
         try:
             points = np.array(result["values"], dtype=float).reshape(-1, 2)
             parts[tuple(sorted(result["metric"].items()))].append(points)
-        except (KeyError, TypeError, ValueError, AttributeError):
+        except KeyError, TypeError, ValueError, AttributeError:
             raise UsageError(f"{source}: a series is not labels and pairs of numbers.") from None
         require_few_enough(len(parts), source)
         if (total := total + len(points)) > MAX_TOTAL_POINTS:
@@ -92,7 +92,7 @@ def _with_restarts(
         return found
     try:
         starts = _points((server.start_times(names, *span) for span in spans), server.name)
-    except (UsageError, WorkloadError):  # falls are then asked about, where they matter
+    except UsageError, WorkloadError:  # falls are then asked about, where they matter
         return found
     known = defaultdict(list)
     for each, points in starts.items():
@@ -116,7 +116,7 @@ def _query(server: Prometheus, start: float, end: float, step: float, unit: str 
     if points > MAX_POINTS:
         raise UsageError(f"That is {points:,} points a series, over {MAX_POINTS:,}: raise --step.")
     firsts = end - step * np.arange(points - 1, -1, -PAGE_POINTS)
-    spans = [(at, min(end, at + step * (PAGE_POINTS - 1)), step) for at in firsts]
+    spans = [(at, min(end, at + step * (PAGE_POINTS - 1)), step) for at in firsts.tolist()]
     parts = _points((server.range(*span) for span in spans), server.name)
     found = _series(parts, "the query", unit or server.unit, server.name)
     found = replace(found, read_as=f"{found.read_as}, every {format_duration(step)}")

@@ -101,7 +101,7 @@ def _is_a_quantity(cells: Cells, column: int) -> bool:
     )
 
 
-def _times_repeat(axis: Axis, labels: list["pd.Series[str]"]) -> bool:
+def _times_repeat(axis: Axis, labels: list[pd.Series[str]]) -> bool:
     if not labels and (np.diff(axis.values) > 0).all():
         return False
     keys = pd.DataFrame(dict(enumerate([axis.values, *labels]))).head(SAMPLE)

@@ -156,8 +156,8 @@ def _without_strays(table: Table) -> Table | None:
         text = column.astype("string[pyarrow]").str.strip()
         filled = ~(text.isna() | text.str.lower().isin(ABSENT))
         wordy = (filled & ~text.str.match(NUMERIC.pattern).fillna(True)).to_numpy(bool)
-        stray |= wordy & are_few(wordy.sum(), filled.sum())
-    if not stray.any() or not are_few(stray.sum(), len(frame)):
+        stray |= wordy & are_few(int(wordy.sum()), filled.sum())
+    if not stray.any() or not are_few(int(stray.sum()), len(frame)):
         return None
     return replace(table, frame=frame[~stray], strays=table.strays + int(stray.sum()))
 

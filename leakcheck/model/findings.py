@@ -36,10 +36,10 @@ class Rate:
     def value(self) -> float:
         return self.per_job if self.per_job is not None else self.per_hour or 0.0
 
-    def times(self, factor: float) -> "Rate":
+    def times(self, factor: float) -> Rate:
         return Rate(*(None if n is None else n * factor for n in (self.per_job, self.per_hour)))
 
-    def __add__(self, other: "Rate") -> "Rate":
+    def __add__(self, other: Rate) -> Rate:
         pairs = ((self.per_job, other.per_job), (self.per_hour, other.per_hour))
         return Rate(*(None if a is None or b is None else a + b for a, b in pairs))
 

@@ -28,7 +28,7 @@ class Link:
         replies: int,
         commands: int,
         poller: Poller,
-        on_news: Callable[["Link"], None] = lambda link: None,
+        on_news: Callable[[Link], None] = lambda link: None,
     ) -> None:
         self.inbox: dict[str, Any] = {}
         self.closed = False

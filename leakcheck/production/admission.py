@@ -90,11 +90,11 @@ class Admission:
     def in_flight(self) -> int:
         return len(self._running)
 
-    def admit(self) -> "Slot":
+    def admit(self) -> Slot:
         """Around a job on a thread. Raises `Overloaded` instead of running it."""
         return Slot(self)
 
-    def admit_async(self) -> "Slot":
+    def admit_async(self) -> Slot:
         return Slot(self)
 
     def _own_rss(self) -> int | None:
@@ -108,19 +108,19 @@ class Admission:
             self._running.add(slot)
             slot.turn.set_result(None)
 
-    def _queue(self, slot: "Slot") -> None:
+    def _queue(self, slot: Slot) -> None:
         with self._lock:
             self._waiting[slot] = None
             self._let_in()
 
-    def _require_turn(self, slot: "Slot") -> None:
+    def _require_turn(self, slot: Slot) -> None:
         with self._lock:
             if slot not in self._running:
                 self.refused += 1
                 self._waiting.pop(slot, None)
                 raise Overloaded(f"{self.in_flight} jobs are in flight, of {self.limit} allowed")
 
-    def _release(self, slot: "Slot", outcome: tuple[float, bool] | None = None) -> None:
+    def _release(self, slot: Slot, outcome: tuple[float, bool] | None = None) -> None:
         with self._lock:
             self._waiting.pop(slot, None)
             self._running.discard(slot)

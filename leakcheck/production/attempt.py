@@ -4,15 +4,13 @@ import contextlib
 import traceback
 from contextvars import ContextVar
 from time import time
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from leakcheck.agent import traces
-
-if TYPE_CHECKING:
-    from leakcheck.production.recorder import JobLog
+lazy from leakcheck.production.recorder import JobLog
 
 MAX_STEPS = 100  # timed for each attempt
-_current: ContextVar["Attempt | None"] = ContextVar("leakcheck_attempt", default=None)
+_current: ContextVar[Attempt | None] = ContextVar("leakcheck_attempt", default=None)
 
 
 def mark_step(name: str) -> None:
@@ -26,7 +24,7 @@ class Attempt:
 
     __slots__ = ("_fields", "_log", "_outer", "_steps", "page")
 
-    def __init__(self, log: "JobLog", fields: tuple[Any, ...]) -> None:
+    def __init__(self, log: JobLog, fields: tuple[Any, ...]) -> None:
         self._log, self._fields = log, fields
         self._steps: list[tuple[str, float]] = []
         self.page: Any = None

@@ -5,6 +5,8 @@ import time
 from datetime import datetime
 from typing import Any
 
+lazy from celery import signals
+
 from leakcheck.production.attempt import Attempt
 from leakcheck.production.recorder import JobLog
 
@@ -18,7 +20,6 @@ class Killed(Exception):
 
 def record_celery(path: str | os.PathLike[str], **options: Any) -> JobLog:
     """Call it once in the module that defines the app. Options are `JobLog`'s."""
-    from celery import signals
 
     log = JobLog(path, **options)
     running: dict[str, Attempt] = {}

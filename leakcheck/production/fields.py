@@ -40,7 +40,7 @@ def identity(id: object, profile: str, priority: Priority, attempt: int) -> str:
     """The opening of a row."""
     try:
         number = min(max(0, int(attempt)), MOST_ATTEMPTS)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         number = 1
     head = f'{{"id":{quoted(id)},"profile":{quoted(profile)},"attempt":{number}'
     if priority is None:

@@ -64,7 +64,7 @@ def _pairs(value: object) -> object:
 def _zone(value: object) -> str:
     try:
         return ZoneInfo(str(value)).key
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError(f"{value!r} is no time zone, such as Europe/Berlin or UTC") from None
 
 

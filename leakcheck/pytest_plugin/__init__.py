@@ -1,4 +1,7 @@
-"""The `leakcheck` fixture, marker and option. Nothing else is imported until one is used."""
+"""The `leakcheck` fixture, marker and option. Nothing else is imported until one is used.
+
+`lazy import` would not do here: pytest looks at each name in a plugin, which would load it.
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -46,11 +49,11 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
 @pytest.fixture
 def leakcheck(
     pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
-) -> "Callable[..., Diagnosis]":
+) -> Callable[..., Diagnosis]:
     """`leakcheck(job, **options)` soaks the job in this test, and fails unless it passes."""
     from leakcheck.pytest_plugin.gate import diagnose, explain
 
-    def check(job: Any = None, **options: Any) -> "Diagnosis":
+    def check(job: Any = None, **options: Any) -> Diagnosis:
         __tracebackhide__ = True
         diagnosis = diagnose(job, pytestconfig, tmp_path_factory, OUTCOMES, options)
         if not diagnosis.passed or diagnosis.failed_with("AssertionError"):

@@ -9,6 +9,10 @@ from _pytest.runner import call_and_report
 from leakcheck.pytest_plugin.repeat import Repeater, Unrepeatable, release, renew
 from leakcheck.pytest_plugin.screen import is_level
 from leakcheck.pytest_plugin.summary import CLEAN, FAILED, KNOWN, LEAKS, NOT_CHECKED, Check
+lazy from leakcheck.agent.probes import paths
+lazy from leakcheck.api import UsageError
+lazy from leakcheck.pytest_plugin import gate
+lazy from leakcheck.report import wording
 
 BUDGET, REPEATS_IN_A_BUDGET = 45.0, 60  # seconds, or that many runs of a slow test
 HARNESS = (
@@ -24,7 +28,6 @@ HARNESS = (
 
 
 def _as_a_job(item: Any, repeater: Repeater) -> FunctionType:
-    from leakcheck.agent.probes import paths
 
     def job() -> None:
         repeater.once()
@@ -37,9 +40,6 @@ def _as_a_job(item: Any, repeater: Repeater) -> FunctionType:
 
 
 def _by_a_whole_run(item: Any, repeater: Repeater, seconds: float) -> Check:
-    from leakcheck.api import UsageError
-    from leakcheck.pytest_plugin import gate
-    from leakcheck.report import wording
 
     marker, config = item.get_closest_marker("leakcheck"), item.config
     options = {**(marker.kwargs if marker else {})}

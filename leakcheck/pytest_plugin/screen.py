@@ -87,6 +87,7 @@ def is_level(repeat: Callable[[], None]) -> bool:
             for _ in range(repeats):
                 repeat()
             readings = _gauges(thorough=number > LEAST_ROUNDS)
-            if sum(map(_Gauge.shows_level, gauges, readings, [number] * GAUGES)) == GAUGES:
+            level = sum(map(_Gauge.shows_level, gauges, readings, [number] * GAUGES, strict=True))
+            if level == GAUGES:
                 return True
     return False

@@ -44,8 +44,8 @@ def _of_run(run: Run, x: str) -> pd.DataFrame:
 
 def _line(
     axes: Axes,
-    values: "pd.Series[float]",
-    thin: "pd.Series[bool]",
+    values: pd.Series[float],
+    thin: pd.Series[bool],
     colour: str,
     marker: str = "o",
     label: str = "",

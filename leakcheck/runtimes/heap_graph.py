@@ -4,13 +4,13 @@ from array import array
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
+lazy from scipy.sparse.csgraph import breadth_first_order
 
 from leakcheck.runtimes.heap_tree import LOST, ROOT, Nodes
 
 
 def _search(offsets: Nodes, targets: Nodes, start: int) -> Nodes:
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import breadth_first_order
 
     weights = np.broadcast_to(1.0, len(targets))
     graph = csr_array((weights, targets, offsets), shape=(len(offsets) - 1,) * 2)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from leakcheck.sampling.procfs import folder_of
 
-PYTHON = re.compile(r"/(?:lib)?python3\.(1[0-4])(?:\.so[.\d]*)?(?: \(deleted\))?$", re.MULTILINE)
+PYTHON = re.compile(r"/(?:lib)?python3\.(1[0-5])(?:\.so[.\d]*)?(?: \(deleted\))?$", re.MULTILINE)
 GO_SECTION, SECTION_NAMES_BYTES = b".go.buildinfo", 2**16
 
 

@@ -39,7 +39,7 @@ def result_of(body: bytes, kind: str, source: str) -> list[Any]:
         found, result = reply["data"]["resultType"], list(reply["data"]["result"])
     except UsageError:
         raise
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except ValueError, KeyError, TypeError, AttributeError, RecursionError:
         raise UsageError(f"{source} is not a reply of Prometheus' query API.") from None
     if warnings := reply.get("warnings"):  # such as a store that did not answer
         raise WorkloadError(f"{source} warns that its answer may be partial: {warnings}")

@@ -5,22 +5,26 @@ writing, or its agent saw it written.
 """
 
 import contextlib
+import ctypes
 import os
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from leakcheck.agent.written_files import ram_mounts
+from leakcheck.agent.written_files import BLOCK, ram_mounts
 from leakcheck.sampling import procfs
 
-BLOCK = 512
+CLOSE_ON_EXEC = 1  # MFD_CLOEXEC
 FileId = tuple[int, int]  # its device and inode
 
 
 def _memfd_device() -> int:
-    with contextlib.suppress(AttributeError, OSError), open(os.memfd_create("leakcheck")) as file:
-        return os.fstat(file.fileno()).st_dev
+    """From libc, since a Python that was built for old systems has no `os.memfd_create`."""
+    create = getattr(ctypes.CDLL(None), "memfd_create", None)
+    if create and (descriptor := create(b"leakcheck", CLOSE_ON_EXEC)) >= 0:
+        with open(descriptor, "rb"):
+            return os.fstat(descriptor).st_dev
     return -1
 
 

@@ -1,5 +1,6 @@
 """The path from a global, a closure or a thread to an object that is known by its address."""
 
+import builtins
 import contextlib
 import sys
 from collections import deque
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from ..objects import is_a, referents, tracked
 from ..places import OWN, distance
 
-CONTAINERS = (dict, list, set, frozenset, tuple, deque)
+CONTAINERS = (dict, getattr(builtins, "frozendict", dict), list, set, frozenset, tuple, deque)
 ANY_KEY = "[*]"  # keys are data, and are never shown
 # A job may have these: values to name holders by, and the modules of the harness that it runs in.
 ROOTS, HARNESS = "leakcheck_roots", "leakcheck_harness"

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from ..objects import threading
 from ..places import Place, blame
+from ..written_files import BLOCK, ram_mounts
 from .holders import Holders
 from .references import References
 from .stepping import Stepper
@@ -182,10 +183,24 @@ class HandleTracer:
         return [_site(place, len(names), opened=names[-1]) for place, names in left.items()]
 
 
+def _ram_file_counter() -> Callable[[], int]:
+    """From each mount and memfd, since the machine's own total lags by up to a second."""
+    mounts = {os.stat(each).st_dev: each for each in ram_mounts() if os.access(each, os.W_OK)}
+
+    def count() -> int:
+        used = 0
+        for each in map(os.statvfs, mounts.values()):
+            used += (each.f_blocks - each.f_bfree) * each.f_frsize
+        for number, target in _descriptors().items():
+            if target.startswith("/memfd:"):
+                with contextlib.suppress(OSError):
+                    used += os.fstat(int(number)).st_blocks * BLOCK
+        return used
+
+    return count
+
+
 def _from_the_kernel(gauge: str) -> int:
-    if gauge == "ram_files":
-        with open("/proc/meminfo", "rb", buffering=0) as meminfo:
-            return int(meminfo.read().partition(b"Shmem:")[2].split()[0]) * 1024
     with open("/proc/self/statm", "rb", buffering=0) as statm:
         return int(statm.read().split()[gauge != "virtual"]) * os.sysconf("SC_PAGE_SIZE")
 
@@ -213,6 +228,8 @@ class Sites:
         elif method == "memray":
             with contextlib.suppress(ImportError, RuntimeError):  # one may be tracking already
                 self._tracer = MemrayTracer()
+        elif gauge == "ram_files":
+            self._tracer = NetTracer(_ram_file_counter(), into_libraries)
         else:
             count = self._native_bytes if gauge == "live" else lambda: _from_the_kernel(gauge)
             self._tracer = NetTracer(count, into_libraries)

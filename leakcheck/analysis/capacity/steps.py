@@ -25,7 +25,7 @@ def best_visits(samples: pd.DataFrame) -> pd.DataFrame:
     return best.set_index("concurrency").sort_index()
 
 
-def _bend(throughput: "pd.Series[float]") -> int:
+def _bend(throughput: pd.Series[float]) -> int:
     # Throughput over latency, which Little's law makes X²/N, peaks exactly at a pool's size.
     sharp = throughput.index.to_numpy()[(throughput**2 / throughput.index.to_numpy()).argmax()]
     # A gradual curve is still gaining at that peak.

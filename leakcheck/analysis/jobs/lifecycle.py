@@ -21,7 +21,7 @@ BUSY = 0.9  # of the highest concurrency
 SLOWED = 2.0  # the last fifth's run time over the first's: the queue is then the jobs' doing
 
 
-def in_flight(attempts: pd.DataFrame, moments: "pd.Series[float]") -> NDArray[np.int64]:
+def in_flight(attempts: pd.DataFrame, moments: pd.Series[float]) -> NDArray[np.int64]:
     """Attempts that never finished are left out: a killed one would count for ever."""
     done = attempts[attempts["finished"].notna()]
     begun, ended = (
@@ -39,7 +39,7 @@ def _with_concurrency(done: pd.DataFrame, name: str) -> pd.DataFrame:
     return done.assign(**{name: at_start, f"{name}_met": np.maximum(at_start, at_end)})
 
 
-def counted(values: "pd.Series[str]") -> dict[str, int]:
+def counted(values: pd.Series[str]) -> dict[str, int]:
     return {
         str(name): int(count)
         for name, count in values.value_counts().head(MOST_WORKLOADS).items()
@@ -47,7 +47,7 @@ def counted(values: "pd.Series[str]") -> dict[str, int]:
     }
 
 
-def _full_cores(cpu: "pd.Series[float]") -> float | None:
+def _full_cores(cpu: pd.Series[float]) -> float | None:
     """A log does not say how many cores there are, but use that stays at a whole number does."""
     usual = float(cpu.median()) if cpu.notna().any() else 0.0
     cores = max(1, round(cpu.quantile(0.95))) if usual else 1
@@ -111,7 +111,7 @@ def _workload(name: str, every: pd.DataFrame, origin: float) -> Workload:
     )
 
 
-def _shares_workers(done: pd.DataFrame) -> "pd.Series[bool]":
+def _shares_workers(done: pd.DataFrame) -> pd.Series[bool]:
     owner = "process" if done["process"].notna().any() else "worker"
     return done.groupby(owner, observed=True)["profile"].transform("nunique") > 1
 

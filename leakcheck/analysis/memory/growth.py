@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.signal import lfilter
+lazy from statsmodels.regression.linear_model import OLS
 
 from leakcheck.analysis.memory.policy import (
     GRAINS,
@@ -79,8 +81,6 @@ class Growth:
 
 def statsmodels() -> Any:
     """It is slow to import, so a run does that while the first jobs go."""
-    from statsmodels.regression.linear_model import OLS
-
     return OLS
 
 
@@ -117,8 +117,6 @@ def _loads(life: Life) -> Floats | None:
         return None
     columns = [load]
     if not life.readings.settled:
-        from scipy.signal import lfilter
-
         keeps = (lag * len(load) / (1 + lag * len(load)) for lag in LAGS)
         columns = [lfilter([1 - k], [1, -k], load, zi=[k * load[0]])[0] for k in keeps]
     return np.asarray(

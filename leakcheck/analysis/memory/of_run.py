@@ -121,7 +121,7 @@ class RunReadings:
 
     def _probes_own(self, role: str, what: str) -> Floats:
         censuses = self._run.manifest.censuses
-        added = np.cumsum(
+        added: Floats = np.cumsum(
             [0, *(getattr(each, what).get(role, 0) for each in censuses)], dtype=float
         )
         return added[np.searchsorted([census.time for census in censuses], self._whole.clock)]

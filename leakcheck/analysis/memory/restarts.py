@@ -64,9 +64,13 @@ def _before_the_exit(life: Readings) -> Readings:
     values, last = life.values, len(life) - max(2, int(TAIL * len(life))) - 1
     if life.settled or life.load is not None or last < LEAST_READINGS:
         return life
+    least = least_jump(values, life.gauge.leeway)
+    if values[last] - values[-1] <= least:
+        return life
     peak = last + int(values[last:].argmax())
-    fell = values[last] - values[-1] > least_jump(values, life.gauge.leeway)
-    return life.take(slice(peak + 1)) if fell else life
+    while peak and values[peak - 1] - values[peak] > least:  # it may have begun to fall earlier
+        peak -= 1
+    return life.take(slice(peak + 1))
 
 
 def _without_dips(life: Readings) -> Indices:

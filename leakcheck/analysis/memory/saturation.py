@@ -18,7 +18,7 @@ from leakcheck.model.records import Phase
 from leakcheck.recording import Run
 
 
-def _swings(samples: pd.DataFrame) -> "pd.Series[float]":
+def _swings(samples: pd.DataFrame) -> pd.Series[float]:
     """Live bytes show what RSS cannot: memory that was freed into an arena that keeps it."""
     return (samples["peak_rss"] - samples["rss"]).clip(lower=samples["released"]).astype(float)
 

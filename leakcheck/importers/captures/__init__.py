@@ -46,7 +46,7 @@ def _read(tool: Format, lines: Iterable[Line], source: str) -> Table:
         try:
             if row := tool.read(line):
                 rows.append(row | {"stamp": line.stamp})
-        except (ValueError, LookupError):
+        except ValueError, LookupError:
             strays.append(line)
     if not are_few(len(strays), len(rows)):
         raise UsageError(

@@ -17,7 +17,7 @@ from leakcheck.profile import Profile
 TIMES = ("enqueued", "started", "finished")
 
 
-def _times(cells: Cells, name: str, zone: str | None) -> "pd.Series[float]":
+def _times(cells: Cells, name: str, zone: str | None) -> pd.Series[float]:
     seconds = cells.times(name)
     if zone and seconds.notna().any() and cells.as_numbers(name).isna().all():
         local = timeline.from_local(np.asarray(seconds), zone, cells.source)

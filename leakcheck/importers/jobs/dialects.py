@@ -47,7 +47,7 @@ def is_job_log(table: Table, options: SeriesOptions) -> bool:
 def _length(cell: object) -> int:
     try:
         return len(json.loads(cell) if isinstance(cell, str) else cell)  # type: ignore[arg-type]
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         return int(isinstance(cell, Sized))
 
 

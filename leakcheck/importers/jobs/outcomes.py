@@ -46,7 +46,7 @@ def _require_no_other_status(cells: Cells, has_errors: bool) -> None:
             )
 
 
-def statuses(cells: Cells, given: dict[str, str]) -> "pd.Series[str]":
+def statuses(cells: Cells, given: dict[str, str]) -> pd.Series[str]:
     for status in given.values():
         if status not in STATUSES:
             raise UsageError(
@@ -63,7 +63,7 @@ def statuses(cells: Cells, given: dict[str, str]) -> "pd.Series[str]":
     return words.map(known)
 
 
-def errors(cells: Cells, profile: Profile) -> "tuple[pd.Series[Any], pd.Series[Any]]":
+def errors(cells: Cells, profile: Profile) -> tuple[pd.Series[Any], pd.Series[Any]]:
     """Each attempt's class of error and its code. An error's own words go no further."""
     words = cells.words("error")
     classes, codes = {}, {}

@@ -27,7 +27,7 @@ NOT_A_LEVEL = {"delta", "diff", "change", "growth", "increase", "allocated"}
 BINARY = {"kB": "KiB", "MB": "MiB", "GB": "GiB"}  # as programs divide their own readings
 
 
-def _bytes(cells: Cells, column: int, given: str | None) -> "pd.Series[float]":
+def _bytes(cells: Cells, column: int, given: str | None) -> pd.Series[float]:
     if cells.has_units(column):
         return cells.sizes(column)
     title, values = str(cells.frame.columns[column]), cells.numbers(column)
@@ -60,7 +60,7 @@ def _memory_by_name(cells: Cells) -> dict[str, int]:
     return moments
 
 
-def snapshots(cells: Cells, options: SeriesOptions) -> "dict[str, pd.Series[float]]":
+def snapshots(cells: Cells, options: SeriesOptions) -> dict[str, pd.Series[float]]:
     found, memory = {}, {}
     for resource, spellings in RESOURCES.items():
         for name, (column, *_) in cells.names.items():

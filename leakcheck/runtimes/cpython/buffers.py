@@ -36,6 +36,7 @@ BUFFERS = {
     "list": _list,
     "collections.deque": _deque,
     "dict": _at(4, WHOLE),
+    "frozendict": _at(4, WHOLE),
     "set": _at(5, WHOLE),
     "bytearray": _at(4, 0),
     "array.array": _at(3, 0),

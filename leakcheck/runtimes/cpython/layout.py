@@ -1,4 +1,4 @@
-"""Names and lengths in another process, by the layouts of CPython 3.10 to 3.14.
+"""Names and lengths in another process, by the layouts of CPython 3.10 to 3.15.
 
 Only the keys of a module's, a class's or an object's own attributes are ever read as text.
 """
@@ -11,8 +11,10 @@ from leakcheck.runtimes.cpython.types import BASE, FLAGS, TYPE
 
 LENGTH, SET_LENGTH, DICT_KEYS, DICT_VALUES = 16, 24, 32, 40  # in an object
 MEMBERS, DICT_OFFSET = 240, 288  # in a type
+SHARED_KEYS = {11: 872, 12: 880, 13: 880, 14: 880, 15: 888}  # in a class, by minor version
 MEMBER, OBJECT_MEMBERS = struct.Struct("qi4xqi4xq"), (6, 16)  # a PyMemberDef, and its two kinds
 INLINE_VALUES, MANAGED_DICT, IS_LIST, IS_TUPLE, IS_DICT = 1 << 2, 1 << 4, 1 << 25, 1 << 26, 1 << 29
+SIZED = ("collections.deque", "bytearray", "frozendict")  # whose types have no flag of their own
 MOST_NAMES, LONGEST_NAME, LONGEST_PATH = 4000, 80, 400
 Attributes = Iterator[tuple[int, int]]  # the addresses of a name and of its value
 
@@ -35,7 +37,7 @@ class Layout:
     def entries(self, address: int, kind: str) -> int | None:
         if kind in ("set", "frozenset"):
             return self._word(address + SET_LENGTH)
-        sized = self.is_container(address) or kind in ("collections.deque", "bytearray")
+        sized = self.is_container(address) or kind in SIZED
         return self._word(address + LENGTH) if sized else None
 
     def _words(self, start: int, count: int) -> list[int]:
@@ -77,7 +79,7 @@ class Layout:
             values = self._word(address - 4 * WORD) * (self._minor == 11)
         if not (values and flags & MANAGED_DICT):
             return iter(())
-        return self._pairs(self._word(kind + (872 if self._minor == 11 else 880)), values)
+        return self._pairs(self._word(kind + SHARED_KEYS[self._minor]), values)
 
     def _slot(self, address: int, wanted: int) -> str:
         kind = self._word(address + TYPE)

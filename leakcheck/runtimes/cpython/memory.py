@@ -76,7 +76,7 @@ class Memory:
         """Short where it has been unmapped meanwhile."""
         try:
             return os.pread(self._memory, count, address)
-        except (OSError, OverflowError):
+        except OSError, OverflowError:
             return b""
 
     def word(self, address: int) -> int:

@@ -13,14 +13,14 @@ from leakcheck.runtimes.cpython.buffers import BUFFERS, FIELDS
 from leakcheck.runtimes.cpython.memory import WORD, Memory, Words
 from leakcheck.runtimes.cpython.types import GC_HEADER, TYPE, Types
 from leakcheck.runtimes.heap_graph import Edges, Graph
-from leakcheck.runtimes.heap_tree import Blocks, Nodes
+from leakcheck.runtimes.heap_tree import RAW, Blocks, Nodes
 from leakcheck.runtimes.runtime import ProbeFailed
 
 SMALLEST_CLASS = 800  # bytes
 LARGEST_CACHED = 1024  # freed chunks up to this size wait in lists, whose links glibc scrambles
 OFFSETS = (0, GC_HEADER, 2 * GC_HEADER)
 LENGTH = REFERENT = 2  # the word with a sequence's length, or with a weak reference's object
-NOT_OF_A_COUNT = 0xFFFF << 32  # bits that an address has; above them are 3.14's flags
+NOT_OF_A_COUNT = 0xFFFF << 32  # bits that an address has; above them, from 3.14, are flags
 ALIGNED = 64  # bytes into a buffer, up to which its owner may point
 
 
@@ -112,8 +112,8 @@ class Scan:
         sure = np.where(self.kinds[targets], depth == self.offsets[targets], depth <= ALIGNED)
         # A block that began in an earlier window may reach into this one.
         first, places = max(0, here.start - 1), start + at * WORD
-        sources = np.searchsorted(self.starts[first : here.stop], places, side="right") - 1
-        sources = (sources.clip(0) + first).astype(np.int32)
+        before = np.searchsorted(self.starts[first : here.stop], places, side="right") - 1
+        sources = (before.clip(0) + first).astype(np.int32)
         reach = places - self.starts[sources]
         # A chunk in use has the first word of the next one too.
         inside = (reach >= 0) & (reach < self.sizes[sources] + WORD * (use == Use.CHUNKS))
@@ -151,8 +151,12 @@ class Scan:
                 np.maximum.at(self._used_from, at[found], first[found].astype(np.uint16))
                 np.minimum.at(self._in_use, at[found], last[found].astype(np.uint32))
 
+    def _of_kind(self, kind: str) -> Nodes:
+        number = self._names.index(kind) if kind in self._names else -1
+        return np.flatnonzero(self.kinds == number).astype(np.int32)
+
     def instances(self, kind: str) -> list[int]:
-        at = self.kinds == (self._names.index(kind) if kind in self._names else -1)
+        at = self._of_kind(kind)
         return list((self.starts[at] + self.offsets[at]).tolist())
 
     def _parents(self, named_roots: list[int]) -> Nodes:
@@ -166,6 +170,9 @@ class Scan:
     def blocks(self, named_roots: list[int]) -> Blocks:
         """The scan is spent after this."""
         parents = self._parents(named_roots)
+        # From 3.15, a bytearray's buffer is a bytes object.
+        held = self._of_kind("bytes")
+        self.kinds[held[np.isin(parents[held], self._of_kind("bytearray"))]] = RAW
         np.add(self.sizes, HEADER, out=self.sizes, where=self._headed)
         self.starts += self.offsets  # so that an object's id is its block's
         return Blocks(self.starts, self.sizes, parents, self.kinds, self.offsets > 0)

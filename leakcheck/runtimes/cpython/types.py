@@ -1,4 +1,4 @@
-"""Python's types in another process, by the layout that CPython 3.10 to 3.14 share."""
+"""Python's types in another process, by the layout that CPython 3.10 to 3.15 share."""
 
 import struct
 from collections.abc import Iterable

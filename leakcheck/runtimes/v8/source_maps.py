@@ -25,7 +25,7 @@ class SourceMap:
         self._script, self._link, self._fetch = script, link, fetch
 
     @classmethod
-    def of(cls, script: str, text: str, fetch: Callable[[str], str]) -> "SourceMap | None":
+    def of(cls, script: str, text: str, fetch: Callable[[str], str]) -> SourceMap | None:
         link = LINK.search(text, max(0, text.rfind("//# sourceMappingURL=")))
         return cls(script, link[1], fetch) if link else None
 
@@ -39,7 +39,7 @@ class SourceMap:
             document = json.loads(text)
             source, row = self._nearest(document["mappings"], line, column)
             file = urljoin(address, document.get("sourceRoot", "") + document["sources"][source])
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             return None
         lines = "".join(filter(None, (document.get("sourcesContent") or [])[source : source + 1]))
         return file, row + 1, "".join(lines.split("\n")[row : row + 1]).strip()
