@@ -1,13 +1,17 @@
 """Memory in memfd, shared memory and tmpfs."""
 
+import itertools
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from conftest import app, judged
+
+from leakcheck.sampling import ram_files
 
 JOBS = {
     "memfd": """spool = ctypes.CDLL(None).memfd_create(b"spool", 0)
@@ -68,3 +72,18 @@ def test_another_programs_files_are_not_the_jobs(prefix):
         result = judged("soak", target, "--budget", "8s")
         neighbour.kill()
     assert result["verdict"] == "stable"
+
+
+@pytest.mark.parametrize(
+    ("in_quiets", "counted"), [([0] * 9 + [4096], True), ([2**20] * 10, False)]
+)
+def test_a_stray_file_hides_no_leak_and_a_steady_writer_is_none(in_quiets, counted, monkeypatch):
+    used = [0]
+    monkeypatch.setattr(ram_files.Mount, "_used", lambda _: sum(used))
+    monkeypatch.setattr(ram_files, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    mount = ram_files.Mount("mount")
+    for foreign in in_quiets:
+        for gain, loaded in ((foreign, False), (2**20, True)):
+            used.append(gain)
+            mount.end_period(loaded)
+    assert (mount.unclaimed > 0) == counted

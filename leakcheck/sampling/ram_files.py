@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import os
 import stat
+import time
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from pathlib import Path
 from leakcheck.agent.written_files import BLOCK, ram_mounts
 from leakcheck.sampling import procfs
 
+STRAY_PACE = 0.1  # of the pace under load; another program's own growth keeps all of it in a quiet
 CLOSE_ON_EXEC = 1  # MFD_CLOEXEC
 FileId = tuple[int, int]  # its device and inode
 
@@ -29,20 +31,33 @@ def _memfd_device() -> int:
 
 
 @dataclass
+class Gain:
+    bytes: int = 0
+    seconds: float = 0
+
+    def add(self, change: int, seconds: float) -> None:
+        self.bytes, self.seconds = self.bytes + max(0, change), self.seconds + seconds
+
+    @property
+    def rate(self) -> float:
+        return self.bytes / self.seconds if self.seconds else 0
+
+
+@dataclass
 class Mount:
     """Native code can write a file and close it unseen, so the mount's own growth is watched too.
 
-    That is the tree's only if it comes in most stretches of load and in no quiet.
+    That is the tree's only if it comes in most stretches of load, and all but stops in a quiet.
     """
 
     folder: str
     claimed: int = 0
     stretches: int = 0
     stretches_that_grew: int = 0
-    grew_in_a_quiet: bool = False
 
     def __post_init__(self) -> None:
         self._last = self._at_start = self._used()
+        self._since, self._under_load, self._in_quiets = time.monotonic(), Gain(), Gain()
 
     def _used(self) -> int:
         with contextlib.suppress(OSError):
@@ -52,17 +67,20 @@ class Mount:
 
     def end_period(self, loaded: bool) -> None:
         before, self._last = self._last, self._used()
+        began, self._since = self._since, time.monotonic()
         if loaded:
+            self._under_load.add(self._last - before, self._since - began)
             self.stretches += 1
             self.stretches_that_grew += self._last > before
         elif self.stretches:
-            self.grew_in_a_quiet |= self._last > before
+            self._in_quiets.add(self._last - before, self._since - began)
         else:
             self._at_start = self._last - self.claimed
 
     @property
     def unclaimed(self) -> int:
-        in_step = 2 * self.stretches_that_grew > self.stretches and not self.grew_in_a_quiet
+        pauses = self._in_quiets.rate < STRAY_PACE * self._under_load.rate
+        in_step = pauses and 2 * self.stretches_that_grew > self.stretches
         return max(0, self._used() - self._at_start - self.claimed) if in_step else 0
 
 
