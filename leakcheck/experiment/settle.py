@@ -76,15 +76,19 @@ class Settler:
         grew = floor is not None and first.held > floor.held + WORTH_A_REST
         long = rest or (grew and self._rests_help)
         patience, settled = self._rest_seconds if long else GLANCE_SECONDS, True
+        rebound = 0
         while floor is None or rest or _exceeds(reading, floor):
             now = time.monotonic()
             if now - last_fall >= patience or now >= latest:
-                settled = last_fall == collected or now < latest
+                # Noise makes new lows too, but comes back from them, which a backlog does not.
+                fell = _exceeds(first, replace(reading, live=reading.live + rebound))
+                settled = now < latest or not fell
                 break
             pause = min(POLL_SECONDS, patience, GLANCE_SECONDS + now - collected)
             self._target.context.poller.pause(pause)
             # A slow collection is repeated only once memory is seen to move.
             reading = self.collect_and_read() if last_fall > collected or long else self.read()
+            rebound = max(rebound, reading.live - lowest.live)
             if _exceeds(lowest, reading):
                 last_fall, lowest = time.monotonic(), _lower(lowest, reading)
         drained = max(0, first.held - reading.held)

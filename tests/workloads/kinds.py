@@ -309,7 +309,7 @@ def a_deque_for_each_user():
 batch, rows = [], []
 
 
-@kind("leak", bytes_per_job=130)
+@kind("leak", bytes_per_job=168)
 def beside_a_flushed_batch():
     with lock:
         batch.append(bytearray(1000))
