@@ -67,9 +67,8 @@ class Census:
     draining: bool = False  # and memory was still falling at its end
     ended: float = 0.0
     own: dict[str, float] = field(default_factory=dict)  # the bytes that it left, by role
-    room: dict[str, float] = field(
-        default_factory=dict
-    )  # and those that it freed, and are resident
+    room: dict[str, float] = field(default_factory=dict)  # and those freed, but resident
+    lag: float = 0.0  # from `time` until the heap was read, while timers went on
 
 
 class Nature(StrEnum):

@@ -22,6 +22,7 @@ class Findings:
     holdings: list[Holding]
     types: list[TypeGrowth]
     own: int = 0  # the bytes that the census itself left there
+    read_at: float | None = None  # on the monotonic clock, if it first had to get ready
 
 
 class Counts(Enum):

@@ -28,10 +28,11 @@ class History:
     def __init__(self, before: Census, seen: list[tuple[Census, Holding]]) -> None:
         self.censuses, self.holdings = [c for c, _ in seen], [h for _, h in seen]
         self.latest, first = self.holdings[-1], self.holdings[0]
-        self.time, self.jobs = (
+        self.time, self.jobs, lag = (
             np.array([getattr(each, name) for each in (before, *self.censuses)], float)
-            for name in ("time", "jobs")
+            for name in ("time", "jobs", "lag")
         )
+        self.read_at = self.time + lag
         self.bytes = np.cumsum([first.bytes - first.gained, *(h.gained for h in self.holdings)])
         self.entries = np.array([np.nan, *(h.entries for h in self.holdings)], float)
         # Entries are exact, where bytes jump as a table resizes.
@@ -201,7 +202,10 @@ def _owner(history: History, jobs_per_second: float | None, workers: int, final:
     # A thread that waits for its turn is not seen to be asleep.
     latest = replace(history.latest, timer_adds=any(h.timer_adds for h in history.holdings))
     rate = history.rate
-    per_job, per_second = rate(history.bytes, history.jobs), rate(history.bytes, history.time) or 0
+    per_job, per_second = (
+        rate(history.bytes, history.jobs),
+        rate(history.bytes, history.read_at) or 0,
+    )
     # Production has no pauses for readings.
     under_load = per_job * jobs_per_second if per_job and jobs_per_second else per_second
     owner = Owner(
@@ -210,7 +214,7 @@ def _owner(history: History, jobs_per_second: float | None, workers: int, final:
         per_job,
         per_second,
         rate(history.entries, history.jobs),
-        rate(history.entries, history.time),
+        rate(history.entries, history.read_at),
         weights=dict(zip(history.time, history.bytes, strict=True)),
         grows=history.grows,
         lately=history.grows and latest.gained > 0 and history.keeps_its_pace(MOSTLY),

@@ -56,6 +56,7 @@ def take_census(recorder: Recorder) -> None:
     manifest, target, last = recorder.writer.manifest, recorder.target, recorder.last
     holdings: dict[tuple[str, str], Holding] = {}
     counts, sizes, own, room = (Counter[str]() for _ in range(4))
+    lags = []
     try:
         for pid, runtime in list(target.runtimes.items()):
             if CENSUS in runtime.probes and recorder.may_have_grown(pid):
@@ -66,6 +67,7 @@ def take_census(recorder: Recorder) -> None:
                 for holding in (replace(h, role=role, at_rest=at_rest) for h in found.holdings):
                     known = holdings.get(key := (role, holding.path))
                     holdings[key] = _added(known, holding) if known else holding
+                lags += [found.read_at - recorder.began - last.time] if found.read_at else []
                 own.update({role: found.own})
                 counts.update({each.name: each.count for each in found.types})
                 sizes.update({each.name: each.bytes for each in found.types})
@@ -85,6 +87,7 @@ def take_census(recorder: Recorder) -> None:
         ended=recorder.clock(),
         own=dict(own),
         room=dict(room),
+        lag=fmean(lags or [0]),
     )
     recorder.writer.update(censuses=(*manifest.censuses, census))
 

@@ -1,5 +1,6 @@
 """CPython with an agent: exact counters, a census of its heap, and its lines."""
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -84,7 +85,7 @@ class CPython(Agented):
             before = self.counters()()
             if not (before and (given := self.link.ask("roots"))):
                 return Findings([], [])
-            blocks = self._scan(given["roots"])
+            read_at, blocks = time.monotonic(), self._scan(given["roots"])
             # The agent has lost some blocks and holds an object, for the scan to prove itself on.
             lost = blocks.parents.take(np.searchsorted(blocks.ids, given["lost"]), mode="clip")
             if not (lost == LOST).any():
@@ -96,7 +97,8 @@ class CPython(Agented):
                 raise ProbeFailed("the scan does not know its objects")
             found = self._holdings.update(tree)
             self.link.ask("collect_garbage")
-            return replace(found, own=max(0, (self.counters()() or before).live - before.live))
+            own = max(0, (self.counters()() or before).live - before.live)
+            return replace(found, own=own, read_at=read_at)
         except PermissionError:
             raise ProbeFailed(RIGHTS) from None
         except (OSError, AgentFailed) as error:
