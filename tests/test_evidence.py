@@ -87,6 +87,12 @@ def test_a_trend_waits_for_the_budget_and_asks_the_heap_meanwhile():
     assert going_on(frame.assign(time=frame["time"] * 1.45)) == Stop(Ending.BUDGET)
 
 
+def test_a_slow_job_that_keeps_a_little_is_not_passed_early():
+    level = samples(readings=16, jobs=75).assign(time=np.linspace(0, 18, 16))
+    assert going_on(level) == Stop(Ending.DECIDED)
+    assert going_on(level.assign(live=level["live"] + 100 * level["jobs"])) == Action.SOAK
+
+
 def test_no_pass_comes_before_a_timer_that_is_due():
     assert going_on(samples()) == Stop(Ending.DECIDED)
     assert going_on(samples(), timers={"app.py:4": SECONDS + 5}) == Action.SOAK

@@ -39,6 +39,7 @@ EXPLAIN_SHARE, EXPLAIN_SECONDS = 0.15, 4.0
 EARLY_JOBS, PATIENCE_SECONDS = 20_000, 12.0
 # Where noise or the allocator's free space could hide a leak, it needs both of these.
 NOISY_SECONDS, NOISY_JOBS = 20.0, 4_000
+SMALLEST_BLOCK = 16  # bytes; a rise of one for each job is worth waiting on, however few the jobs
 EAGER_CENSUSES = 8  # in a row; later ones come each time that the run is older by the next share
 CENSUS_SPACING = 0.2
 
@@ -178,10 +179,9 @@ def _creeps(judged: GaugeVerdict) -> bool:
     growth, gauge = judged.growth, judged.readings.gauge
     if not growth or gauge.drift or judged.rising or not gauge.may_be_cache:
         return False
-    lately = growth.floor[-1] - np.interp(
-        growth.exposure[-1] - PLATEAU * growth.span, growth.exposure, growth.floor
-    )
-    least = max(COUNTED.tolerance, TAIL * gauge.tolerance)
+    jobs = PLATEAU * growth.span
+    lately = growth.floor[-1] - np.interp(growth.exposure[-1] - jobs, growth.exposure, growth.floor)
+    least = max(min(COUNTED.tolerance, SMALLEST_BLOCK * jobs), TAIL * gauge.tolerance)
     steady = np.mean(np.diff(growth.floor[-LEAST_READINGS - 1 :]) > 0) > 1 - 2 * TAIL
     return bool(lately > least and (steady or growth.interval[0] > least))
 
