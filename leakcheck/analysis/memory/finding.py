@@ -97,6 +97,19 @@ def _blamed(proved: Sequence[Owner], evidence: Evidence) -> tuple[Owner, ...]:
     return tuple(each for each in ranked if each.nature.leaks or each.bytes_per_second >= least)
 
 
+def _shows_more(
+    curves: Sequence[GaugeVerdict], owned: Rate, lost: bool, evidence: Evidence
+) -> bool:
+    """Whether the curves know better than the censuses. A short one also has a warm-up in it."""
+    if not curves:
+        return False
+    rate, low, _ = _rates(curves, evidence)
+    leeway = _total(_rate(each, each.readings.gauge.leeway, evidence) for each in curves)
+    # Stale pointers can hide some of what is lost from a scan, and not from the curve.
+    trusted = all(map(_is_sharp, curves)) or (lost and low.value > owned.value)
+    return trusted and abs(rate.value - owned.value) > leeway.value
+
+
 def _memory_rates(
     rising: Sequence[GaugeVerdict], proved: Sequence[Owner], evidence: Evidence
 ) -> list[Rate]:
@@ -109,11 +122,9 @@ def _memory_rates(
     beside_a_cache = any(
         o.latest.entries and owners_rate(o, evidence).value > least for o in others
     )
-    if proved and (beside_a_cache or not (in_use and all(map(_is_sharp, in_use)))):
+    if proved:
         owned = _total(owners_rate(owner, evidence) for owner in blamed)
-        # Stale pointers can hide some of what is lost from a scan, and not from the curve.
-        hidden = proved[0].latest.lost and in_use and not beside_a_cache
-        if not (hidden and _rates(in_use, evidence)[1].value > owned.value):
+        if beside_a_cache or not _shows_more(in_use, owned, proved[0].latest.lost, evidence):
             return [owned, owned.times(1 - SAME_PACE), owned.times(1 + SAME_PACE)]
     # What reaches the limit is what is resident, and an allocation need not be.
     if resident and in_use and _is_a_line(resident):
