@@ -13,7 +13,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 WORKLOADS = Path(__file__).parent / "workloads"
+SHORT_TESTS = ("captures", "evidence", "host_safety", "joblog", "queue_dialects", "series_files")
 COMMAND = [sys.executable, "-m", "leakcheck"]
+
+
+def pytest_collection_modifyitems(items):
+    """A long test that started last would leave the other workers idle."""
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") in SHORT_TESTS)
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """Real processes that start with leakcheck imported, which is most of what a short run costs."""
 
+import contextlib
 import functools
 import importlib
 import multiprocessing
@@ -39,8 +40,10 @@ def forked(function, *arguments, env=None, cwd=None):
 
 
 def command_line(*arguments):
-    from leakcheck.cli import main
+    from leakcheck.cli import main, output
 
+    if "WITH_PICTURE" not in os.environ:  # which takes half of a short run's CPU time
+        output.painter = lambda: contextlib.nullcontext(lambda result, path: None)
     sys.argv = ["leakcheck", *arguments]
     main()
 

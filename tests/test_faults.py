@@ -89,7 +89,7 @@ def job(): open('guardian', 'a').write(f'{os.getppid()} '); time.sleep(0.01)"""
 
 
 def test_a_leak_that_reaches_the_safety_stop():
-    source = "kept = []\ndef job(): kept.append(bytearray(2**20))"
+    source = "kept = []\ndef job(): kept.append(bytearray(4 * 2**20))"
     result = judged("soak", app(source), "--max-memory", "200MiB", "--duration", "50s")
     assert (result["verdict"], result["ending"]) == ("leak", "limit")
     assert result["rss"]["peak"] < 220 * 2**20
@@ -97,7 +97,7 @@ def test_a_leak_that_reaches_the_safety_stop():
 
 def test_a_leak_that_exhausts_descriptors():
     source = """import os, resource
-resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
 def job(): os.open(os.devnull, os.O_RDONLY)"""
     result = judged("soak", app(source))
     assert (result["exit_code"], result["leak"]["resource"]) == (1, "fds")

@@ -7,7 +7,7 @@ import venv
 from pathlib import Path
 
 import pytest
-from conftest import app, cli, cli_json
+from conftest import app, cli, cli_json, judged
 from forking import in_its_own_process
 
 import leakcheck
@@ -17,7 +17,8 @@ CONTRACT |= {"capacity", "jobs", "series", "gates", "warnings"}
 
 
 def test_run_steps_twice_then_soaks_and_analyze_agrees():
-    result = cli_json("run", app("import time\ndef job(): time.sleep(0.001)"))
+    job = app("import time\ndef job(): time.sleep(0.001)")
+    result = judged("run", job, env={"WITH_PICTURE": "1"})
     assert result.keys() >= CONTRACT
     assert result["verdict"] == "stable"
     assert cli_json("analyze", result["run"]) == result

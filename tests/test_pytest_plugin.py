@@ -7,7 +7,7 @@ SUITE = """
 import time
 
 def test_too_slow_to_tell(leakcheck):
-    leakcheck(lambda: time.sleep(0.4), budget="3s")
+    leakcheck(lambda: time.sleep(1.5), budget="15s")
 """
 
 

@@ -150,7 +150,8 @@ def _experiment(session: Session, mode: str, cleanup: contextlib.ExitStack) -> N
         target.endpoint.verify()
     session.writer.update(ending=ending)
     session.end_recording()
-    runner.explain()
+    if len(session.writer.so_far().samples):  # a short budget can end before the first reading
+        runner.explain()
 
 
 def _telling(target: Target) -> Callable[[Progress], None]:

@@ -13,7 +13,7 @@ from leakcheck.sampling.activity import Activity
 IDLE_SECONDS = 1.1  # to see what it does by itself, as a worker that polls once a second does
 QUIET_SECONDS = 0.06  # of no work, after which it has drained
 ASK_SECONDS = 0.05
-STARTING = 0.25  # of a core
+ASLEEP, STARTING = 0.02, 0.25  # of a core
 
 
 class Feed(FunctionDriver):
@@ -27,10 +27,13 @@ class Feed(FunctionDriver):
         """The function is loaded, and its set-up runs, only once the program is ready for it."""
         poller, end = self._poller, time.monotonic() + CALM_AT_MOST
         await_calm(self._fed, poller)
-        while (idle := self._activity.learn_idle(poller.pause, IDLE_SECONDS)) > STARTING:
+        before, idle = math.inf, self._activity.learn_idle(poller.pause, IDLE_SECONDS)
+        # On a busy machine a start-up takes little of a core, and shows only in that it ends.
+        while self._fed.child and (idle > STARTING or ASLEEP < idle < before / 2):
             self._fed.require_alive()
-            if not self._fed.child or time.monotonic() > end:
+            if time.monotonic() > end:
                 break
+            before, idle = idle, self._activity.learn_idle(poller.pause, IDLE_SECONDS)
         self.idle_cpu = idle
         super().await_ready()
 

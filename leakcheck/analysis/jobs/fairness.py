@@ -55,9 +55,7 @@ def queues(attempts: pd.DataFrame) -> tuple[Queue, ...]:
     served, span = np.where(never, end, rows["started"]), end - rows["enqueued"].iloc[0]
     run = float(np.nan_to_num((rows["finished"] - rows["started"]).mean()))
     still, late = (max(runs * run, share * span) for runs, share in (STILL_WAITING, STARTED_LATE))
-    allowed = np.maximum(
-        LEAST_SECONDS, np.minimum(np.where(never, still, late), STARVED_RUNS * run)
-    )
+    allowed = np.where(never, still, late).clip(max=STARVED_RUNS * run).clip(LEAST_SECONDS)
     # A retry waits on purpose, and may carry the time at which its first attempt was enqueued.
     starved = (served - _passed_over_since(rows) > allowed) & (rows["attempt"] <= 1)
     rows = rows.assign(age=served - rows["enqueued"], never=never, starved=starved)

@@ -144,7 +144,7 @@ class RunReadings:
             values, excused = values - weight, excused + TAIL * np.maximum.accumulate(weight)
         elif gauge.resource == "memory":
             # Pages that were allocated earlier turn resident as they are touched.
-            touched = np.minimum(values, max(0, values[self._rows[0]]))
+            touched = values.clip(max=max(0.0, float(values[self._rows[0]])))
             grown = np.maximum.accumulate(weight - weight[self._rows[0]]).clip(0)
             excused = excused + touched + SPILL * grown + grown.clip(max=MATERIAL)
         return replace(whole, gauge=self._for_the_workers(gauge), values=values, excused=excused)
