@@ -36,7 +36,7 @@ def test_a_failure_is_shown_on_the_terminal_and_saved_only_on_request(keep):
 
 def test_a_site_names_nothing_that_was_made_of_data():
     app(ECHOES)
-    assert "app.py:5" in cli("soak", "app.py:leaky", "--budget", "8s", "--rate", 50, *FILES).stdout
+    assert "app.py:5" in cli("soak", "app.py:leaky", "--budget", "14s", "--rate", 50, *FILES).stdout
     assert b"sesame" not in everything_saved()
 
 

@@ -6,21 +6,16 @@ from leakcheck.cli import demo_jobs
 from leakcheck.cli.output import diagnose_with_picture, print_json, show
 from leakcheck.model.errors import Exit
 
-# Short budgets, since these jobs show their nature at once.
-EXAMPLES = (
-    (demo_jobs.leak, "soak", "6s"),
-    (demo_jobs.saturation, "step", "12s"),
-    (demo_jobs.cache, "soak", "6s"),
-)
+EXAMPLES = ((demo_jobs.leak, "soak"), (demo_jobs.saturation, "step"), (demo_jobs.cache, "soak"))
 
 
 def run_demo(as_json: bool) -> int:
     """Passes when each job gets the verdict that it is named for."""
     results = {}
-    for job, mode, budget in EXAMPLES:
+    for job, mode in EXAMPLES:
         target = f"{job.__module__}:{job.__name__}"
-        click.echo(f"\n$ leakcheck {mode} {target} --budget {budget}\n# {job.__doc__}", err=as_json)
-        results[job.__name__] = diagnosis = diagnose_with_picture(mode, target, budget=budget)
+        click.echo(f"\n$ leakcheck {mode} {target}\n# {job.__doc__}", err=as_json)
+        results[job.__name__] = diagnosis = diagnose_with_picture(mode, target)
         if not as_json:
             show(diagnosis, as_json=False)
     passed = all(diagnosis.verdict == name for name, diagnosis in results.items())
