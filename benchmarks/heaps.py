@@ -85,7 +85,7 @@ def outside(python):
     with subprocess.Popen([python, "-c", RUNNING], stdout=subprocess.PIPE) as running:
         time.sleep(5)
         began = time.time()
-        result, seconds = timed("watch", "--pid", running.pid, "--budget", "15s")
+        result, seconds = timed("watch", "--pid", running.pid, "--budget", "25s")
         time.sleep(4)
         running.kill()
         paces = [tuple(map(float, line.split())) for line in running.stdout][2:]

@@ -79,7 +79,7 @@ def test_another_programs_files_are_not_the_jobs(prefix):
 )
 def test_a_stray_file_hides_no_leak_and_a_steady_writer_is_none(in_quiets, counted, monkeypatch):
     used = [0]
-    monkeypatch.setattr(ram_files.Mount, "_used", lambda _: sum(used))
+    monkeypatch.setattr(ram_files.Mount, "used", lambda _: sum(used))
     monkeypatch.setattr(ram_files, "time", SimpleNamespace(monotonic=itertools.count().__next__))
     mount = ram_files.Mount("mount")
     for foreign in in_quiets:

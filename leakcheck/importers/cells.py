@@ -32,7 +32,7 @@ type Floats = pd.Series[float]
 class Cells:
     def __init__(self, table: Table, decimal: str | None = None) -> None:
         self._table, self.frame, self.source = table, table.frame.dropna(how="all"), table.source
-        self._decimal = decimal
+        self._decimal, self._numbers = decimal, dict[Column, Floats]()
         self.counts: Counter[str] = Counter()
         self.names: dict[str, list[int]] = {}
         for position, name in enumerate(self.frame.columns):
@@ -83,6 +83,11 @@ class Cells:
 
     def as_numbers(self, name: Column) -> Floats:
         """NaN where a cell is no number."""
+        if name not in self._numbers:
+            self._numbers[name] = self._parse_numbers(name)
+        return self._numbers[name].copy(deep=False)
+
+    def _parse_numbers(self, name: Column) -> Floats:
         raw = self.raw(name)
         if pd.api.types.is_numeric_dtype(raw):
             return raw.astype(float)
@@ -99,6 +104,10 @@ class Cells:
 
     def numbers(self, name: Column) -> Floats:
         return self.all_read(self.as_numbers(name), name, "is not a number")
+
+    def is_constant(self, name: Column) -> bool:
+        values = self.raw(name).dropna()
+        return len(values) > 0 and bool((values == values.iloc[0]).all())
 
     def has_units(self, name: Column) -> bool:
         found = (WITH_UNIT.fullmatch(str(cell)) for cell in self.raw(name).dropna().head(20))

@@ -22,14 +22,10 @@ def _require_utf8(body: bytes, lines_before: int, source: str) -> None:
 
 def read_delimited(data: bytes, source: str) -> Table:
     delimiter, names, skipped, start = find_layout(data, source)
-    header, body = (
-        b"".join(data[:start].splitlines(keepends=True)[-1:]),
-        data[start - 1 * bool(start) :],
-    )
+    header, body = b"".join(data[:start].splitlines(keepends=True)[-1:]), data[start:]
     # A script that appends to its file writes the header at each start.
-    if repeats := body.count(b"\n" + header) if header else 0:
-        body = body.replace(b"\n" + header, b"\n\n")
-    body = body[bool(start) :]
+    if repeats := data.count(b"\n" + header, start - 1) if header else 0:
+        body = data[start - 1 :].replace(b"\n" + header, b"\n\n")[1:]
     if delimiter == " ":
         body, delimiter = b"\n".join(b"\t".join(row.split()) for row in body.split(b"\n")), "\t"
     _require_utf8(body, skipped, source)

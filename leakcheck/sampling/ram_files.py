@@ -56,17 +56,17 @@ class Mount:
     stretches_that_grew: int = 0
 
     def __post_init__(self) -> None:
-        self._last = self._at_start = self._used()
+        self._last = self._at_start = self.used()
         self._since, self._under_load, self._in_quiets = time.monotonic(), Gain(), Gain()
 
-    def _used(self) -> int:
+    def used(self) -> int:
         with contextlib.suppress(OSError):
             space = os.statvfs(self.folder)
             return (space.f_blocks - space.f_bfree) * space.f_frsize
         return 0
 
     def end_period(self, loaded: bool) -> None:
-        before, self._last = self._last, self._used()
+        before, self._last = self._last, self.used()
         began, self._since = self._since, time.monotonic()
         if loaded:
             self._under_load.add(self._last - before, self._since - began)
@@ -81,7 +81,7 @@ class Mount:
     def unclaimed(self) -> int:
         pauses = self._in_quiets.rate < STRAY_PACE * self._under_load.rate
         in_step = pauses and 2 * self.stretches_that_grew > self.stretches
-        return max(0, self._used() - self._at_start - self.claimed) if in_step else 0
+        return max(0, self.used() - self._at_start - self.claimed) if in_step else 0
 
 
 class RamFiles:
@@ -94,6 +94,7 @@ class RamFiles:
         self._paths: dict[str, FileId] = {}
         self._makers: set[int] = set()  # of System V segments, which outlive them
         self._written_before: int | None = None
+        self._state: object = None
         self.counted: set[FileId] = set()
 
     def claim(self, paths: Iterable[str]) -> None:
@@ -152,10 +153,13 @@ class RamFiles:
 
     def read(self, pids: Collection[int]) -> int:
         held: list[os.stat_result] = []
+        # Reading a process's mappings is slow, and finds no growth while the mounts have none.
+        state = {*pids}, [mount.used() for mount in self._mounts.values()]
+        changed, self._state = state != self._state, state
         for pid in pids:
             with contextlib.suppress(OSError):  # which the reading of that process reports
                 held += self._open_in(pid)
-                self.claim(procfs.writable_shared_files(pid, self._mounts))
+                self.claim(procfs.writable_shared_files(pid, self._mounts) if changed else ())
         sizes = {(s.st_dev, s.st_ino): s.st_blocks * BLOCK for s in (*held, *self._left())}
         self.counted = set(sizes)
         self._makers.update(pids)
