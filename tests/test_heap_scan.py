@@ -4,12 +4,13 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from leakcheck.runtimes.cpython.memory import Memory
 from leakcheck.runtimes.cpython.scan import Scan
 from leakcheck.runtimes.cpython.types import Types
-from leakcheck.runtimes.heap_tree import HeapTree, sums
+from leakcheck.runtimes.heap_tree import AT_A_TIME, ROOT, HeapTree, nearest, sums
 
 HOLDING = """import collections, ctypes, json, sys
 word = lambda address: ctypes.c_void_p.from_address(address).value
@@ -49,3 +50,9 @@ def test_a_buffer_that_was_once_an_object_is_not_taken_for_one():
     freed = "(ctypes.c_uint64 * 32)(0x7F00_8000_1000, id(complex))"  # a link, and the old type
     _, tree = weight_of(f"[{freed} for _ in range(1000)]", "0")
     assert tree.totals[0, tree.type_names.index("complex")] < 1000
+
+
+def test_a_linked_list_that_spans_the_heap_is_climbed_to_its_head():
+    """One step at a time, this would outlast the tests' time limit."""
+    parents = np.append(np.arange(1, 4 * AT_A_TIME), ROOT).astype(np.int32)
+    assert (nearest(parents, parents == ROOT) == len(parents) - 1).all()

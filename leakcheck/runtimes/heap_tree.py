@@ -29,11 +29,15 @@ def nearest(parents: Nodes, marked: Mask) -> Nodes:
     for part in _parts(len(up)):
         own = np.flatnonzero(marked[part]) + part.start
         up[own] = own
-    for part in _parts(len(up)):
-        climbing = np.flatnonzero((up[part] >= 0) & ~marked[up[part]]) + part.start
-        while len(climbing):  # each pass doubles the distance that is covered
-            up[climbing] = above = up[up[climbing]]
-            climbing = climbing[(above >= 0) & ~marked[above]]
+    climbing = [
+        (np.flatnonzero((up[part] >= 0) & ~marked[up[part]]) + part.start).astype(np.int32)
+        for part in _parts(len(up))
+    ]
+    # Each pass doubles the distance that is covered, if every part takes it: a chain spans them.
+    while climbing := [nodes for nodes in climbing if len(nodes)]:
+        for number, nodes in enumerate(climbing):
+            up[nodes] = above = up[up[nodes]]
+            climbing[number] = nodes[(above >= 0) & ~marked[above]]
     return up
 
 

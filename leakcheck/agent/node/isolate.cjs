@@ -33,7 +33,9 @@ module.exports = {
   },
   collect() {
     gc();
-    gc(); // Buffers are swept in the background, and the next collection waits for that
+    // Buffers are swept in the background, and a second collection waits for that. This kind also
+    // gives back the pages that V8 pools, which grow with the longest stretch as a leak would.
+    gc({ type: "major", execution: "sync", flavor: "last-resort" });
   },
   snapshot({ folder }) {
     // This makes V8 note where each script's lines end. Without that, a bundle takes it minutes.

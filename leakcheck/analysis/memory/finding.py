@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from leakcheck.analysis.memory.policy import (
+    COUNTED,
     FINEST_RATE,
     FULL,
     MATERIAL,
@@ -104,7 +105,7 @@ def _shows_more(
     if not curves:
         return False
     rate, low, _ = _rates(curves, evidence)
-    leeway = _total(_rate(each, each.readings.gauge.leeway, evidence) for each in curves)
+    leeway = _rate(curves[0], COUNTED.leeway, evidence)
     # Stale pointers can hide some of what is lost from a scan, and not from the curve.
     trusted = all(map(_is_sharp, curves)) or (lost and low.value > owned.value)
     return trusted and abs(rate.value - owned.value) > leeway.value
