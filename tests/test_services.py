@@ -129,7 +129,10 @@ def test_a_redirect_is_not_followed_and_does_not_pass():
 def test_a_service_that_cannot_be_measured(script, message):
     port = services.free_port()
     url, script = f"http://127.0.0.1:{port}/none", script.replace("PORT", str(port))
-    diagnosis = leakcheck.soak(url=url, budget="7s", command=["sh", "-c", script])
+    # The budget ends during the server's warm-up, whose few KiB are not what is tested here.
+    diagnosis = leakcheck.soak(
+        url=url, budget="7s", max_leak="1KiB/job", command=["sh", "-c", script]
+    )
     assert diagnosis.exit_code == 4
     assert message in diagnosis.to_dict()["error"]
     assert "bad config" in repr(diagnosis)
