@@ -105,9 +105,10 @@ class Cells:
     def numbers(self, name: Column) -> Floats:
         return self.all_read(self.as_numbers(name), name, "is not a number")
 
-    def is_constant(self, name: Column) -> bool:
+    def distinct_up_to_two(self, name: Column) -> int:
+        """Counting all of a long column's values is slow."""
         values = self.raw(name).dropna()
-        return len(values) > 0 and bool((values == values.iloc[0]).all())
+        return 1 + bool((values != values.iloc[0]).any()) if len(values) else 0
 
     def has_units(self, name: Column) -> bool:
         found = (WITH_UNIT.fullmatch(str(cell)) for cell in self.raw(name).dropna().head(20))

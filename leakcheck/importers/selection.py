@@ -49,7 +49,7 @@ def _named_after_pods(cells: Cells, columns: Columns, beside_metrics: bool) -> l
 def _without_constant_totals(cells: Cells, columns: Columns, found: list[int]) -> list[int]:
     """A total that never changes is the machine's, and one that does is a sum."""
     totals = [n for n in found if naming.says(columns.titles[n], {"total"})]
-    return [n for n in found if n not in totals or not cells.is_constant(n)] or found
+    return [n for n in found if n not in totals or cells.distinct_up_to_two(n) > 1] or found
 
 
 def _last_resort(cells: Cells, columns: Columns, options: SeriesOptions) -> list[int]:
@@ -86,7 +86,7 @@ def memory_columns(cells: Cells, columns: Columns, options: SeriesOptions) -> li
     if 0 < len(unsure) <= len(named):
         raise columns.unclear("the memory", "--memory", named + pods)
     found = _without_constant_totals(cells, columns, sorted(named + pods))
-    if all(map(cells.is_constant, found)):  # which may all be the machine's
+    if all(cells.distinct_up_to_two(n) == 1 for n in found):  # which may all be the machine's
         found += [n for n in columns.saying({"used"}, but=naming.OTHER) if n not in found]
     return columns.take(found or _last_resort(cells, columns, options))
 
