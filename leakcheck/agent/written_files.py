@@ -23,6 +23,13 @@ def ram_mounts() -> list[str]:
     return []
 
 
+def used_bytes(mount: str) -> int:
+    with contextlib.suppress(OSError):
+        space = os.statvfs(mount)
+        return (space.f_blocks - space.f_bfree) * space.f_frsize
+    return 0
+
+
 class WrittenFiles:
     def __init__(self) -> None:
         self.watching = True

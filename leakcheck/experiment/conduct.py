@@ -150,8 +150,7 @@ def _experiment(session: Session, mode: str, cleanup: contextlib.ExitStack) -> N
         target.endpoint.verify()
     session.writer.update(ending=ending)
     session.end_recording()
-    if len(session.writer.so_far().samples):  # a short budget can end before the first reading
-        runner.explain()
+    runner.explain()
 
 
 def _telling(target: Target) -> Callable[[Progress], None]:

@@ -73,6 +73,8 @@ class Runner:
     def explain(self) -> None:
         """Looks for the route and the lines behind a final verdict, which it cannot change."""
         session, run = self._session, self._session.writer.so_far()
+        if run.samples.empty:  # a short budget can end before the first reading
+            return
         memory, note = look(run, run.manifest.ending).memory, session.writer.note
         try:
             if memory.leak and len(session.driver.routes) > 1:

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from leakcheck.agent.written_files import BLOCK, ram_mounts
+from leakcheck.agent.written_files import BLOCK, ram_mounts, used_bytes
 from leakcheck.sampling import procfs
 
 STRAY_PACE = 0.1  # of the pace under load; another program's own growth keeps all of it in a quiet
@@ -60,10 +60,7 @@ class Mount:
         self._since, self._under_load, self._in_quiets = time.monotonic(), Gain(), Gain()
 
     def used(self) -> int:
-        with contextlib.suppress(OSError):
-            space = os.statvfs(self.folder)
-            return (space.f_blocks - space.f_bfree) * space.f_frsize
-        return 0
+        return used_bytes(self.folder)
 
     def end_period(self, loaded: bool) -> None:
         before, self._last = self._last, self.used()

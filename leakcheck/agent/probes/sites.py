@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from ..objects import threading
 from ..places import Place, blame
-from ..written_files import BLOCK, ram_mounts
+from ..written_files import BLOCK, ram_mounts, used_bytes
 from .holders import Holders
 from .references import References
 from .stepping import Stepper
@@ -188,9 +188,7 @@ def _ram_file_counter() -> Callable[[], int]:
     mounts = {os.stat(each).st_dev: each for each in ram_mounts() if os.access(each, os.W_OK)}
 
     def count() -> int:
-        used = 0
-        for each in map(os.statvfs, mounts.values()):
-            used += (each.f_blocks - each.f_bfree) * each.f_frsize
+        used = sum(map(used_bytes, mounts.values()))
         for number, target in _descriptors().items():
             if target.startswith("/memfd:"):
                 with contextlib.suppress(OSError):
